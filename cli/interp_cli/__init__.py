@@ -1,0 +1,1 @@
+"""The `interp` command: parse, call the library, print."""

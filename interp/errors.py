@@ -1,0 +1,44 @@
+"""The two ways a job ends badly, and helpers for messages that name the fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message names the cause and the fix."""
+
+
+class TrainingError(RuntimeError):
+    """Training could not finish, for example because the loss stopped being finite."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """The message for a name that is not one of `known`, with the nearest one."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}."
+
+
+def normal_name(name: str) -> str:
+    """`One_Layer ` and `one-layer` are the same name."""
+    return name.strip().lower().replace("_", "-")
+
+
+def choose(kind: str, name: str, known: Iterable[str]) -> str:
+    """The entry of `known` that `name` spells, in any letter case."""
+    names = {normal_name(entry): entry for entry in known}
+    if normal_name(name) not in names:
+        raise InputError(unknown(kind, name, names.values()))
+    return names[normal_name(name)]
+
+
+def check_range(name: str, value: int, low: int, high: int) -> None:
+    if not low <= value <= high:
+        raise InputError(f"{name} must be from {low:,} to {high:,}, not {value:,}.")
+
+
+def shorten(text: object, limit: int = 40) -> str:
+    """A user's value, cut to fit in a message."""
+    whole = str(text)
+    return whole if len(whole) <= limit else whole[: limit - 1] + "…"

@@ -1,0 +1,87 @@
+"""The reference engine: a stock HookedTransformer. Only this module imports transformer_lens.
+
+The import takes seconds, so it waits until a model is first built.
+"""
+
+import dataclasses
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from interp.errors import InputError, unknown
+from interp.model.weights import Weights
+
+if TYPE_CHECKING:
+    from transformer_lens import HookedTransformer
+else:
+    HookedTransformer = torch.nn.Module
+
+# `seed` would reseed the global generators, and a tokenizer name would start a download.
+_FIXED = {"seed": None, "tokenizer_name": None, "dtype": torch.float32, "device": "cpu", "n_devices": 1}
+_NOT_ARCHITECTURE = {*_FIXED, "init_weights", "n_params"}
+
+
+def _library() -> Any:
+    import transformer_lens
+
+    return transformer_lens
+
+
+def empty_model(config: dict[str, Any], *, initialise: bool = False) -> HookedTransformer:
+    lens = _library()
+    known = [field.name for field in dataclasses.fields(lens.HookedTransformerConfig)]
+    for key in config:
+        if key not in known:
+            raise InputError(unknown("HookedTransformerConfig argument", key, known).split(" Choose")[0])
+    if config.get("attention_dir", "causal") not in ("causal", "bidirectional"):
+        # TransformerLens treats every other spelling as bidirectional, silently.
+        raise InputError(unknown("attention_dir", config["attention_dir"], ["causal", "bidirectional"]))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*HookedTransformer.*deprecated")
+        cfg = lens.HookedTransformerConfig(**(config | _FIXED | {"init_weights": initialise}))
+        return lens.HookedTransformer(cfg).eval()
+
+
+def config_of(model: HookedTransformer) -> dict[str, Any]:
+    """The arguments that rebuild a live model, as plain data; `cfg.to_dict()` is not JSON."""
+    config = {}
+    for field in dataclasses.fields(_library().HookedTransformerConfig):
+        value = getattr(model.cfg, field.name, field.default)
+        if field.name not in _NOT_ARCHITECTURE and value != field.default:
+            config[field.name] = value.item() if hasattr(value, "item") else value
+    return config
+
+
+def complete(model: HookedTransformer, weights: Weights) -> Weights:
+    """A value for every parameter of `model`: the unembedding tied, and zeros for what was removed."""
+    embedding = weights["embed.W_E"]
+    given = {"unembed.W_U": embedding.T} | weights
+    return {
+        name: given[name] if name in given else embedding.new_zeros(parameter.shape)
+        for name, parameter in model.named_parameters()
+    }
+
+
+def build(config: dict[str, Any], weights: Weights) -> HookedTransformer:
+    """An ordinary, untied HookedTransformer with its own copy of the weights."""
+    model = empty_model(config)
+    model.load_state_dict(complete(model, weights), strict=False)
+    return model
+
+
+def logits(
+    model: HookedTransformer, weights: Weights, tokens: Int[Tensor, "seed problem position"], first: int
+) -> Float[Tensor, "seed problem query token"]:
+    """Run `model` on each seed's weights in turn. Gradients reach only what is in `weights`.
+
+    Sharing storage inside the module would update a tied weight twice, and a frozen zero would be
+    trainable again after reloading.
+    """
+    outputs = []
+    for seed, own_tokens in enumerate(tokens):
+        own = complete(model, {name: weight[seed] for name, weight in weights.items()})
+        outputs.append(torch.func.functional_call(model, own, (own_tokens,))[:, first:])
+    return torch.stack(outputs)

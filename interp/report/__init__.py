@@ -1,0 +1,1 @@
+"""The HTML page, and saving results to files."""

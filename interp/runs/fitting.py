@@ -1,0 +1,182 @@
+"""Training into run folders: lock, resume, checkpoint, finish."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from interp import files, machine
+from interp.errors import InputError, TrainingError
+from interp.model.transformer import find_engine
+from interp.model.weights import unflatten
+from interp.runs.folder import Record, RunFolder, Trained
+from interp.training import loop
+from interp.training.cost import check_fits
+from interp.training.loop import State
+from interp.training.monitor import Monitor
+from interp.training.recipes import RunSpec
+
+_CHECKPOINT_SECONDS = 1.5
+# A large stack on a slow disk checkpoints less often, so that writing stays under a tenth of the time.
+_TRAINING_PER_WRITING = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run to have trained."""
+
+    spec: RunSpec
+    path: Path
+    name: str
+    ablations: tuple[str, ...]
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.path)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a `progress` callback is given. `done` and `total` count steps, or runs when analysing."""
+
+    stage: str
+    done: int
+    total: int
+    loss: float | None = None
+    accuracy: float | None = None
+
+
+OnProgress = Callable[[Progress], None]
+Failures = dict[Path, InputError | TrainingError]
+
+
+@dataclass
+class _Member:
+    job: Job
+    state: State
+    history: list[dict[str, float]]
+
+
+def fit(
+    jobs: Sequence[Job], engine: str, device: str, threads: int = 1, progress: OnProgress | None = None
+) -> Failures:
+    """Finish these runs, which differ only in seed. One that fails does not stop the others."""
+    engine, device = find_engine(engine, jobs[0].spec.model), machine.find_device(device)
+    check_fits(jobs[0].spec, device)
+    machine.keep_freed_memory()
+    failures: Failures = {}
+    with ExitStack() as locks:
+        claimed = []
+        for job in jobs:
+            try:
+                if _claim(job, locks):
+                    claimed.append(job)
+            except InputError as error:
+                failures[job.path] = error
+
+        fresh = [job.spec.seed for job in claimed if not job.folder.started]
+        stacks: dict[tuple[tuple[int, ...], int, int], list[_Member]] = defaultdict(list)
+        for job in claimed:
+            asked = Trained(
+                spec=job.spec, ablations=[*job.ablations], engine=engine, device=device, threads=threads, stack=fresh
+            )
+            try:
+                trained, member = _resume(job, asked)
+                stacks[tuple(trained.stack), trained.threads, member.state.step].append(member)
+            except InputError as error:
+                failures[job.path] = error
+
+        for (seeds, own_threads, _), members in stacks.items():
+            with machine.cpu_threads(own_threads):
+                failures |= _train_stack(members, seeds, engine, device, progress)
+    return failures
+
+
+def _claim(job: Job, locks: ExitStack) -> bool:
+    """Lock the job's folder, and say whether there is training left to do in it."""
+    job.folder.check_holds(job.spec)
+    if not job.folder.finished:
+        locks.enter_context(files.locked(job.path))
+        job.folder.check_holds(job.spec)  # Another process may have got there first.
+    return not job.folder.finished
+
+
+def _resume(job: Job, asked: Trained) -> tuple[Trained, _Member]:
+    """A run keeps the stack and threads it began with, since they decide how sums are rounded."""
+    folder, spec = job.folder, job.spec
+    stored = folder.read_record().trained if folder.started else None
+    same_place = stored and (stored.engine, stored.device[:3]) == (asked.engine, asked.device[:3])
+    if stored and same_place:
+        trained = stored
+    else:
+        trained = asked.replace(stack=[spec.seed]) if stored else asked
+        layout = spec.task.layout
+        folder.write_record(Record(name=job.name, layout=layout, config=spec.model.config(layout), trained=trained))
+    state = folder.read_checkpoint(spec)
+    history = folder.read_history(state.step).to_dict("records") if state else []
+    return trained, _Member(job, state or State.initial(spec), history)
+
+
+def _train_stack(
+    members: list[_Member], seeds: Sequence[int], engine: str, device: str, progress: OnProgress | None
+) -> Failures:
+    spec, training = members[0].job.spec, members[0].job.spec.training
+    active = {seeds.index(member.job.spec.seed): member for member in members}
+    # A seed that is not resumed with the others leaves a stand-in, so the stack keeps its shape.
+    rows = [active.get(slot, members[0]).state for slot in range(len(seeds))]
+    start = State.stack(members[0].state.step, rows, device)
+    logs, snapshots = [0, *loop.log_steps(training)], loop.snapshot_steps(training)[:-1]
+    monitor = Monitor(spec, engine, device)
+    failures: Failures = {}
+    next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
+
+    for state in loop.train(spec, seeds, engine, start):
+        step = state.step
+        if step in logs:
+            losses = (state.loss_sum / (step - logs[logs.index(step) - 1])).tolist()
+            measured = monitor.measure(state)
+        healthy = state.finite().tolist()
+        for slot in [slot for slot in active if not healthy[slot]]:
+            member = active.pop(slot)
+            failures[member.job.path] = _give_up(member, step)
+        if not active:
+            break
+        if step in logs:
+            state.loss_sum.zero_()
+
+        for slot, member in active.items():
+            member.state = state.row(slot)
+            if step in logs:
+                row = {"step": step, "learning_rate": training.rate(step - 1), "loss": losses[slot]}
+                member.history.append(row | measured[slot])
+            if step in snapshots:
+                member.job.folder.write_weights(unflatten(spec.parameters, member.state.weights[0]), step)
+        if (now := time.monotonic()) > next_checkpoint and step < training.steps:
+            for member in active.values():
+                _checkpoint(member)
+            spent = time.monotonic() - now
+            next_checkpoint = now + max(_CHECKPOINT_SECONDS, _TRAINING_PER_WRITING * spent)
+        if progress:
+            last = (next(iter(active.values())).history or [{}])[-1]
+            progress(Progress("training", step, training.steps, last.get("loss"), last.get("free_running")))
+
+    for member in active.values():
+        member.job.folder.write_history(member.history)
+        member.job.folder.write_weights(unflatten(spec.parameters, member.state.weights[0]))
+    return failures
+
+
+def _checkpoint(member: _Member) -> None:
+    member.job.folder.write_history(member.history)
+    member.job.folder.write_checkpoint(member.state)
+
+
+def _give_up(member: _Member, step: int) -> TrainingError:
+    _checkpoint(member)
+    good = member.state.step
+    return TrainingError(
+        f"The loss of {member.job.path} stopped being finite by step {step:,}. The last good checkpoint is "
+        f"kept (--step {good}). Train again with a lower learning rate."
+    )

@@ -1,0 +1,1 @@
+"""Study files and presets, executors, and statistics over seeds."""

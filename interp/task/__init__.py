@@ -1,0 +1,1 @@
+"""Arithmetic only: problems, token layout, carries, sampling, marking answers, predictions files."""

@@ -1,0 +1,53 @@
+"""What an adder said, and the one thing that every adder can do: be asked."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Bool, Int
+from torch import Tensor
+
+from interp.task.layout import Order
+from interp.task.problems import Problems, to_texts
+
+# In the top column: the answer is a number, but has more digits than any sum of these operands.
+TOO_LONG = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """Digits by column (NOT_A_DIGIT where there was none), and whether each answer stopped in place."""
+
+    digits: Int[Tensor, "problem answer_column"]
+    ended: Bool[Tensor, "problem"]
+
+    @classmethod
+    def join(cls, parts: Sequence["Answers"]) -> "Answers":
+        return cls(torch.cat([part.digits for part in parts]), torch.cat([part.ended for part in parts]))
+
+    def correct(self, problems: Problems) -> Bool[Tensor, "problem"]:
+        return (self.digits == problems.answer).all(-1) & self.ended
+
+    def texts(self) -> list[str]:
+        """Highest digit first, whatever order they were written in; `…` marks an answer that ran on."""
+        return [
+            text + ("" if ended else "…")
+            for text, ended in zip(to_texts(self.digits), self.ended.tolist(), strict=True)
+        ]
+
+
+class Adder(ABC):
+    """Anything that can be asked sums: a model, or a Python function."""
+
+    name: str
+    digits: int
+    order: Order | None  # the order it writes digits in, where that is known
+
+    @abstractmethod
+    def answer(self, problems: Problems) -> Answers:
+        """Free-running answers."""
+
+    def teacher_forced(self, problems: Problems) -> Answers:
+        """Each digit as predicted after the right ones before it. A function is never shown any."""
+        return self.answer(problems)

@@ -1,0 +1,54 @@
+"""Randomness as a pure function of counters, and the held-out split.
+
+Integer arithmetic gives the same bits on every device and keeps no state, so a batch is a function
+of (seed, step) alone: resuming needs no saved generator, and a GPU makes its own data.
+"""
+
+import torch
+from jaxtyping import Bool, Int
+from torch import Tensor
+
+from interp.task.problems import Digits, Problems
+
+HELD_OUT_ONE_IN = 10
+RESOLUTION = 1 << 16
+
+# The constants of SplitMix64 (Steele, Lea and Flood, 2014), as signed 64-bit integers.
+_STRIDE = 0x9E3779B97F4A7C15 - (1 << 64)
+_ROUNDS = ((30, 0xBF58476D1CE4E5B9 - (1 << 64)), (27, 0x94D049BB133111EB - (1 << 64)), (31, 1))
+
+Keys = Int[Tensor, "..."]
+
+
+def mix(key: Keys, counter: Keys | int = 1) -> Keys:
+    """64 well-mixed bits for each (key, counter). Overflow wraps, as intended."""
+    bits = key + (counter * _STRIDE if isinstance(counter, Tensor) else _wrap(counter * _STRIDE))
+    for shift, multiplier in _ROUNDS:
+        bits = (bits ^ ((bits >> shift) & ((1 << (64 - shift)) - 1))) * multiplier
+    return bits
+
+
+def _wrap(number: int) -> int:
+    return (number + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
+def draws(key: Int[Tensor, "*batch"], count: int) -> Int[Tensor, "*batch count"]:
+    """`count` uniform integers below RESOLUTION for each key."""
+    words = mix(key[..., None], torch.arange((count + 3) // 4, device=key.device))
+    return words.view(torch.int16)[..., :count].int() + RESOLUTION // 2
+
+
+def fingerprint(digits: Digits) -> Int[Tensor, "*problem"]:
+    """A hash of each row of digits. Trailing zeros (a number's leading ones) do not change it."""
+    columns = torch.arange(digits.shape[-1], device=digits.device)
+    return mix((digits * mix(columns)).sum(-1), 0)
+
+
+def is_held_out(problems: Problems) -> Bool[Tensor, "*problem"]:
+    """A fixed tenth of all problems, by a hash of the unordered pair: a+b and b+a fall together.
+
+    0+0 is never held out. Nor is any 1-digit problem: each of the 100 is a fact of its own, which
+    no model could work out from the others.
+    """
+    pair = fingerprint(problems.a) + fingerprint(problems.b)
+    return ((mix(pair, 0) >> 16) % HELD_OUT_ONE_IN == 1) & (problems.digits > 1)

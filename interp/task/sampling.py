@@ -1,0 +1,124 @@
+"""Problems to measure on: uniform, or of a chosen carry depth. All are distinct and held out."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from interp.task.hashing import fingerprint, is_held_out, mix
+from interp.task.problems import Problems
+
+MAX_PROBLEMS = 10_000
+MAX_EXHAUSTIVE_DIGITS = 3
+# After 25 draws per existing problem, a given one is still unseen with probability e^-25.
+_DRAWS_TO_SEE_ALL = 25
+
+# To a carry there are three kinds of column: it ends there, passes through (sum 9), or starts.
+_PAIRS = sorted(((a, b) for a in range(10) for b in range(10)), key=sum)
+_PAIRS_OF_KIND = (45, 10, 45)
+_FIRST_OF_KIND = (0, 45, 55)
+
+
+def generator(seed: int) -> torch.Generator:
+    return torch.Generator().manual_seed(seed)
+
+
+def random_digits(shape: tuple[int, ...], rng: torch.Generator) -> Int[Tensor, "..."]:
+    return torch.randint(10, shape, generator=rng, dtype=torch.int8)
+
+
+@lru_cache(maxsize=32)
+def uniform(digits: int, count: int, seed: int = 0) -> Problems:
+    """`count` held-out problems, or all of them where fewer exist."""
+    rng = generator(seed)
+
+    def draw(size: int) -> Problems:
+        return Problems(random_digits((size, digits), rng), random_digits((size, digits), rng))
+
+    return distinct(draw, count, population=100**digits)
+
+
+def of_depth(digits: int, depth: int, count: int, seed: int = 0) -> Problems:
+    """Uniform among the held-out problems of exactly this depth, built column by column.
+
+    Deep cascades cannot be found by chance: 1 in 22,000 5-digit problems has depth 5.
+    """
+    rng = generator(seed * 1009 + depth + 1)
+    odds = _kind_odds(digits, depth)
+    pairs = torch.tensor(_PAIRS, dtype=torch.int8)
+    sizes, firsts = torch.tensor(_PAIRS_OF_KIND), torch.tensor(_FIRST_OF_KIND)
+
+    def draw(size: int) -> Problems:
+        travel = torch.zeros(size, dtype=torch.long)
+        reached = (travel == depth).long()
+        columns = []
+        for column in range(digits):
+            luck = torch.rand(2, size, generator=rng, dtype=torch.float64)
+            cumulative = odds[column, travel, reached].cumsum(-1)
+            kind = (luck[0, :, None] * cumulative[:, -1:] >= cumulative[:, :2]).sum(-1)
+            columns.append(pairs[firsts[kind] + (luck[1] * sizes[kind]).long()])
+            travel = torch.where(kind == 1, travel + (travel > 0), kind // 2)
+            reached |= travel == depth
+        return Problems(*torch.stack(columns, dim=1).unbind(-1))
+
+    return distinct(draw, count, population=count_of_depth(digits, depth))
+
+
+@lru_cache(maxsize=32)
+def depth_balanced(digits: int, per_depth: int, seed: int = 0) -> Problems:
+    return Problems.join([of_depth(digits, depth, per_depth, seed) for depth in range(digits + 1)])
+
+
+def count_of_depth(digits: int, depth: int) -> int:
+    """The exact number of problems, held out or not, with this carry depth."""
+    return _completions(digits, 0, depth == 0, depth)
+
+
+@cache
+def _completions(columns: int, travel: int, reached: bool, depth: int) -> int:
+    """Ways to fill `columns` more columns so that the longest carry travels exactly `depth`."""
+    if travel > depth:
+        return 0
+    return sum(_ways_by_kind(columns, travel, reached, depth)) if columns else int(reached)
+
+
+def _ways_by_kind(columns: int, travel: int, reached: bool, depth: int) -> list[int]:
+    travels = (0, travel + 1 if travel else 0, 1)
+    return [
+        pairs * _completions(columns - 1, after, reached or after == depth, depth)
+        for pairs, after in zip(_PAIRS_OF_KIND, travels, strict=True)
+    ]
+
+
+def _kind_odds(digits: int, depth: int) -> Float[Tensor, "column travel reached kind"]:
+    ways = [
+        float(count)
+        for column in range(digits)
+        for travel in range(depth + 1)
+        for reached in (False, True)
+        for count in _ways_by_kind(digits - column, travel, reached, depth)
+    ]
+    return torch.tensor(ways, dtype=torch.float64).view(digits, depth + 1, 2, 3)
+
+
+def distinct(draw: Callable[[int], Problems], count: int, population: int) -> Problems:
+    """Call `draw` until it has given `count` different held-out problems, or must have given them all."""
+    found, drawn, size = draw(1)[:0], 0, max(12 * count, 2000)
+    while len(found) < count and drawn < _DRAWS_TO_SEE_ALL * population:
+        fresh = draw(size)
+        drawn += size
+        found = Problems.join([found, fresh[is_held_out(fresh)] if fresh.digits > 1 else fresh])
+        keys, which = (mix(fingerprint(found.a)) + fingerprint(found.b)).unique(return_inverse=True)
+        first = torch.full(keys.shape, len(found)).scatter_reduce(0, which, torch.arange(len(found)), "amin")
+        found = found[first.sort().values]
+    return found[:count]
+
+
+def every_problem(digits: int, chunk: int = 50_000) -> Iterator[Problems]:
+    """All problems, training ones too, a chunk at a time."""
+    places = 10 ** torch.arange(2 * digits)
+    for start in range(0, 100**digits, chunk):
+        numbers = torch.arange(start, min(start + chunk, 100**digits))
+        yield Problems(*(numbers[:, None] // places % 10).to(torch.int8).chunk(2, dim=-1))

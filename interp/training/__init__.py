@@ -1,0 +1,1 @@
+"""Recipes and the one training loop, which yields states and writes nothing."""

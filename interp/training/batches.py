@@ -1,0 +1,73 @@
+"""Training problems, as a function of (seed, step), made on the training device."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+from interp.task.hashing import RESOLUTION, draws, is_held_out, mix
+from interp.task.layout import TaskSpec
+from interp.task.problems import Problems
+from interp.training.recipes import TrainingSpec
+
+# Batches are made many steps at a time, up to this many digits, to share the cost of each torch call.
+_DIGITS_AT_ONCE = {"cpu": 1 << 15, "accelerator": 1 << 21}
+_FRESH, _POOL, _SHUFFLE = 1, 2, 3
+
+
+def batches(
+    task: TaskSpec, training: TrainingSpec, seeds: Sequence[int], start: int, device: str
+) -> Iterator[Int[Tensor, "seed problem position"]]:
+    """Whole token sequences for every step from `start` on."""
+    keys = mix(torch.tensor(seeds, device=device))
+    source = _fixed if training.fixed_problems else _fresh
+    return source(task, training, keys, start)
+
+
+def _fresh(task: TaskSpec, training: TrainingSpec, keys: Int[Tensor, "seed"], start: int) -> Iterator[Tensor]:
+    budget = _DIGITS_AT_ONCE["cpu" if keys.is_cpu else "accelerator"]
+    chunk = max(1, budget // (len(keys) * training.batch_size * task.digits))
+    for first in range(start, training.steps, chunk):
+        steps = torch.arange(first, min(first + chunk, training.steps), device=keys.device)[:, None]
+        # Whole numbers, so that every device rounds alike.
+        zero_below = round(training.zero_share * RESOLUTION) * (training.steps - 2 * steps) // training.steps
+        step_keys = mix(mix(keys, _FRESH), steps)
+        problems = _draw(step_keys, training.batch_size, task.digits, zero_below[..., None, None], training)
+        yield from task.layout.encode(problems)
+
+
+def _fixed(task: TaskSpec, training: TrainingSpec, keys: Int[Tensor, "seed"], start: int) -> Iterator[Tensor]:
+    """One fixed set per seed, reshuffled each epoch. An epoch's last batch is filled from its first."""
+    size, batch = training.fixed_problems, training.batch_size
+    pool = task.layout.encode(_draw(mix(keys, _POOL), size, task.digits, 0, training))
+    per_epoch = -(-size // batch)
+    places = torch.arange(per_epoch * batch, device=keys.device).view(per_epoch, batch) % size
+    seed = torch.arange(len(keys), device=keys.device)[:, None]
+    for epoch in range(start // per_epoch, -(-training.steps // per_epoch)):
+        lots = mix(mix(mix(keys, _SHUFFLE), epoch)[:, None], torch.arange(size, device=keys.device))
+        order = lots.argsort(dim=-1, stable=True)
+        for step in range(max(start, epoch * per_epoch), min(training.steps, (epoch + 1) * per_epoch)):
+            yield pool[seed, order[:, places[step % per_epoch]]]
+
+
+def _draw(
+    keys: Int[Tensor, "*batch"], count: int, digits: int, zero_below: Int[Tensor, "..."] | int, training: TrainingSpec
+) -> Problems:
+    """`count` problems for each key, none of them held out.
+
+    A loop until enough are found would make a GPU wait. Instead, spares are drawn and the usable
+    ones packed to the front. Should there be too few, the rest are 0+0.
+    """
+    drawn = count + count // 4 + 16
+    a, b, zero_a, zero_b, nine = draws(keys, 5 * drawn * digits).unflatten(-1, (5, drawn, digits)).unbind(-3)
+    a = (a * 10 >> 16) * (zero_a >= zero_below)
+    b = (b * 10 >> 16) * (zero_b >= zero_below)
+    b = torch.where(nine < round(training.nine_share * RESOLUTION), 9 - a, b)
+    a, b = a.to(torch.int8), b.to(torch.int8)
+
+    held_out = is_held_out(Problems(a, b))
+    usable = (~held_out).cumsum(-1)
+    place = torch.where(held_out | (usable > count), count, usable - 1)[..., None].expand_as(a)
+    empty = a.new_zeros(*keys.shape, count + 1, digits)
+    return Problems(*(empty.scatter(-2, place, operand)[..., :count, :] for operand in (a, b)))

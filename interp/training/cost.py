@@ -1,0 +1,59 @@
+"""The memory and arithmetic that a training step needs, and the stack size that follows."""
+
+from interp import machine
+from interp.errors import InputError
+from interp.model.weights import count_parameters
+from interp.training.recipes import RunSpec
+
+_FLOAT = 4
+# Weights, gradient, two Adam moments, the update's temporaries, and the last good state.
+_COPIES_OF_WEIGHTS = 11
+# A CPU step slows down again once a stack's activations outgrow a core's share of the last-level cache.
+_CACHE_BYTES = 32 << 20
+_MAX_STACK = {"cpu": 8, "accelerator": 256}  # each run in a stack holds an open lock file
+_USABLE_SHARE_OF_GPU = 0.4
+# Below this, a second thread costs about as much as it saves.
+_FLOPS_PER_THREAD = 4e8
+
+
+def activation_bytes(spec: RunSpec) -> int:
+    """What the backward pass keeps for one seed, roughly."""
+    model, length = spec.model, spec.task.layout.length
+    per_position = 7 * model.d_model + 2 * model.d_mlp * model.mlp + 2 * model.heads * length
+    return _FLOAT * spec.training.batch_size * length * model.layers * per_position
+
+
+def memory_bytes(spec: RunSpec) -> int:
+    pool = 80 * spec.training.fixed_problems * spec.task.digits
+    return _FLOAT * _COPIES_OF_WEIGHTS * count_parameters(spec.parameters) + 2 * activation_bytes(spec) + pool
+
+
+def flops(spec: RunSpec) -> int:
+    """The matrix arithmetic of one textbook-style step, forward and backward, at every position."""
+    model, length = spec.model, spec.task.layout.length - 1
+    per_position = model.d_model * (4 * model.d_model + 2 * length + 2 * model.d_mlp * model.mlp)
+    return 6 * spec.training.batch_size * length * model.layers * per_position
+
+
+def check_fits(spec: RunSpec, device: str) -> None:
+    needed, there = memory_bytes(spec), machine.usable_memory(device)
+    if needed > there:
+        raise InputError(
+            f"This model is too big: training its {count_parameters(spec.parameters):,} parameters needs about "
+            f"{needed / 1e9:,.0f} GB of memory, and {device} has {there / 1e9:,.0f} GB. "
+            "Lower the width, layers, digits or batch size."
+        )
+
+
+def stack_size(spec: RunSpec, engine: str, device: str, memory: int) -> int:
+    """The most seeds worth training in one step."""
+    if engine != "stacked":
+        return 1
+    if device == "cpu":
+        return max(1, min(_MAX_STACK["cpu"], _CACHE_BYTES // activation_bytes(spec)))
+    return max(1, min(_MAX_STACK["accelerator"], int(_USABLE_SHARE_OF_GPU * memory) // memory_bytes(spec)))
+
+
+def threads_for(spec: RunSpec) -> int:
+    """For a run that has the machine to itself."""
+    return max(1, min(machine.usable_cores(), int(flops(spec) / _FLOPS_PER_THREAD)))

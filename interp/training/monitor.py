@@ -1,0 +1,63 @@
+"""The held-out scores that the history records at each log step, for a whole stack at once."""
+
+import torch
+from jaxtyping import Bool, Int
+from torch import Tensor
+
+from interp.model.weights import Weights, unflatten
+from interp.task import sampling
+from interp.task.problems import Problems
+from interp.training.loop import State, forward_of, next_token_loss
+from interp.training.recipes import RunSpec
+
+# Few enough to cost a few percent of training; final figures come from `evaluate`, on other problems.
+UNIFORM_PROBLEMS = 300
+_DEPTH_PROBLEMS = 100
+_SAMPLE_SEED = 1
+
+
+class Monitor:
+    def __init__(self, spec: RunSpec, engine: str, device: str) -> None:
+        self.spec, self.layout = spec, spec.task.layout
+        self.forward = forward_of(spec, engine, device)
+        digits = spec.task.digits
+        uniform = sampling.uniform(digits, UNIFORM_PROBLEMS, _SAMPLE_SEED)
+        deep = sampling.depth_balanced(digits, max(4, _DEPTH_PROBLEMS // (digits + 1)), _SAMPLE_SEED)
+        self.uniform, self.depths = len(uniform), deep.depth
+        self.tokens = self.layout.encode(Problems.join([uniform, deep])).to(device)
+
+    @torch.no_grad()
+    def measure(self, state: State) -> list[dict[str, float]]:
+        """A row for each seed. `column_*` is teacher-forced; `depth_*` is free-running."""
+        weights, first = unflatten(self.spec.parameters, state.weights), self.layout.first_query
+        tokens = self.tokens.expand(len(state.weights), -1, -1)
+        logits = self._logits(weights, tokens[..., :-1], first)
+        targets = tokens[..., first + 1 :]
+        forced = logits.argmax(-1) == targets
+        solved = forced.all(-1) if self.spec.model.causal else self._free_running(weights, tokens)
+
+        count = self.uniform
+        forced, solved = forced[:, :count].cpu(), solved.cpu()
+        hits = {"free_running": solved[:, :count], "teacher_forced": forced.all(-1)}
+        hits |= {f"column_{column}": forced[..., turn] for column, turn in enumerate(self.layout.columns)}
+        hits |= {f"depth_{d}": solved[:, count:][:, self.depths == d] for d in range(self.layout.digits + 1)}
+        scores = {"held_out_loss": next_token_loss(logits[:, :count], targets[:, :count])}
+        scores |= {name: hit.double().mean(-1) for name, hit in hits.items()}
+        by_seed = zip(*(values.tolist() for values in scores.values()), strict=True)
+        return [dict(zip(scores, row, strict=True)) for row in by_seed]
+
+    def _logits(self, weights: Weights, tokens: Int[Tensor, "seed problem position"], first: int) -> Tensor:
+        parts = tokens.split(max(self.spec.training.batch_size, 128), dim=1)
+        return torch.cat([self.forward(weights, part, first) for part in parts], dim=1)
+
+    def _free_running(
+        self, weights: Weights, tokens: Int[Tensor, "seed problem position"]
+    ) -> Bool[Tensor, "seed problem"]:
+        """Generation is exactly right if each right prefix, shown alone, leads to the next right token."""
+        solved = torch.ones_like(tokens[..., 0], dtype=torch.bool)
+        for position in range(self.layout.prompt_length, self.layout.length):
+            alive = solved.any(0)
+            if alive.any():
+                logits = self._logits(weights, tokens[:, alive, :position], position - 1)
+                solved[:, alive] &= logits[:, :, 0].argmax(-1) == tokens[:, alive, position]
+        return solved
