@@ -34,6 +34,8 @@ def find_engine(name: str, spec: ModelSpec) -> str:
 class Transformer(Adder):
     """A token layout, logits, and the HookedTransformer behind them."""
 
+    trained_here = False  # Only then is it known never to have seen the held-out problems.
+
     def __init__(self, name: str, layout: Layout, config: dict[str, Any], device: str = "cpu") -> None:
         self.name = name
         self.layout = layout
@@ -78,7 +80,7 @@ class Transformer(Adder):
         return torch.cat([self.logits(tokens[rows], first).argmax(-1) for rows in self.batches(len(tokens))])
 
     @property
-    def _causal(self) -> bool:
+    def causal(self) -> bool:
         return self._config.get("attention_dir", "causal") == "causal"
 
     def teacher_forced(self, problems: Problems) -> Answers:
@@ -91,7 +93,7 @@ class Transformer(Adder):
         only its wrong answers need generating.
         """
         tokens, prompt = self.layout.encode(problems), self.layout.prompt_length
-        if self._causal:
+        if self.causal:
             rows = (self.choices(tokens[:, :-1], prompt - 1) != tokens[:, prompt:]).any(-1).nonzero()[:, 0]
         else:
             rows = torch.arange(len(tokens))
@@ -100,10 +102,9 @@ class Transformer(Adder):
                 tokens[rows, position] = self.choices(tokens[rows, :position], position - 1)[:, 0]
         return Answers(*self.layout.decode(tokens[:, prompt:]))
 
-    def solves(self, problems: Problems, forced: Answers) -> Bool[Tensor, "problem"]:
-        """Free-running exact match, given the teacher-forced answers. With a causal mask they are the same."""
-        if self._causal:
-            return forced.correct(problems)
+    def solves(self, problems: Problems, forced: Answers | None = None) -> Bool[Tensor, "problem"]:
+        if self.causal:  # One pass decides it: see `answer`.
+            return (forced or self.teacher_forced(problems)).correct(problems)
         tokens, rows = self.layout.encode(problems), torch.arange(len(problems))
         for position in range(self.layout.prompt_length, self.layout.length):
             if len(rows):  # An answer is lost at its first wrong token.
@@ -121,6 +122,8 @@ class LiveTransformer(Transformer):
 
 class SpecTransformer(Transformer):
     """A spec and its weights, computed by either engine."""
+
+    trained_here = True
 
     def __init__(
         self, name: str, layout: Layout, spec: ModelSpec, weights: Weights, engine: str, device: str = "cpu"

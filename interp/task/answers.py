@@ -8,8 +8,8 @@ import torch
 from jaxtyping import Bool, Int
 from torch import Tensor
 
-from interp.task.layout import Order
-from interp.task.problems import Problems, to_texts
+from interp.task.layout import NOT_A_DIGIT, Order
+from interp.task.problems import Problems, to_digits, to_texts
 
 # In the top column: the answer is a number, but has more digits than any sum of these operands.
 TOO_LONG = 100
@@ -51,3 +51,17 @@ class Adder(ABC):
     def teacher_forced(self, problems: Problems) -> Answers:
         """Each digit as predicted after the right ones before it. A function is never shown any."""
         return self.answer(problems)
+
+    def solves(self, problems: Problems, forced: Answers | None = None) -> Bool[Tensor, "problem"]:
+        """Free-running exact match. Teacher-forced answers, if already at hand, may save work."""
+        return self.answer(problems).correct(problems)
+
+
+def read_answers(numbers: Sequence[str | None], digits: int) -> Answers:
+    """Answers from plain decimal strings without leading zeros; None is an answer that is no number."""
+    width = digits + 1
+    said = to_digits([number[-width:] if number else "" for number in numbers], width)
+    lengths = torch.tensor([-1 if number is None else len(number) for number in numbers])
+    said[lengths > width, -1] = TOO_LONG
+    said[lengths < 0] = NOT_A_DIGIT
+    return Answers(said, torch.ones(len(numbers), dtype=torch.bool))

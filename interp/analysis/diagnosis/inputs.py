@@ -1,0 +1,101 @@
+"""Causes that concern the whole input: reading the future, and ignoring the order of digits."""
+
+import numpy as np
+import torch
+
+from interp.analysis.diagnosis.case import TRIALS, Case, Finding
+from interp.analysis.lesions import lesion
+from interp.analysis.stats import Share, percent
+from interp.model.transformer import Transformer
+from interp.task import sampling
+from interp.task.answers import Adder
+from interp.task.hashing import mix
+from interp.task.problems import Problems
+
+# Most first errors must vanish when the future is shown; a guess would be right in at most half.
+_LEAST_RESCUED = 0.5
+# Order-blind: nearly always the same answer to the same digits, but not one answer to everything.
+_LEAST_UNCHANGED, _MOST_ALIKE_ANYWAY = 0.8, 0.5
+
+
+def future_leak(case: Case, unclaimed: np.ndarray) -> Finding | None:
+    """At a first error the prefix is still right, so teacher forcing adds only the future."""
+    model = case.adder
+    if not isinstance(model, Transformer) or not case.problems:
+        return None
+    cells, forced = case.marks.cells, case.forced.cells
+    rescued_cells = forced[cells["first"] & (forced["said"] == forced["truth"])]
+    rows = case.rows_of(rescued_cells) | (case.wrong & case.forced.rows["correct"].to_numpy())
+    rescued = Share.of(rows[case.wrong])
+    if rescued.low <= _LEAST_RESCUED:
+        return None
+    problems = case.problems[:TRIALS]
+    seeing, blocked = (
+        Share.of((own.teacher_forced(problems).digits == problems.answer).flatten())
+        for own in (model, lesion(model, ["future"]))
+    )
+    if blocked.high >= seeing.low:
+        return None
+    copied = _copies_forged_digit(model, problems)
+    text = (
+        f"It reads the answer from the future. Shown the digits still to come, it gets the first wrong digit right "
+        f"in {rescued} errors, and it repeats a forged future digit in {copied} problems. Blocking attention to the "
+        f"future takes teacher-forced digit accuracy from {percent(seeing.value)} to {percent(blocked.value)}."
+    )
+    measured = {"rescued": rescued, "copies_forged_digit": copied, "digits_right": seeing, "digits_right_blocked": blocked}
+    return Finding(rows, sorted({*rescued_cells["column"]}), text, measured)
+
+
+def _copies_forged_digit(model: Transformer, problems: Problems) -> Share:
+    layout, everyone = model.layout, torch.arange(len(problems))
+    column = everyone % problems.digits
+    query, tokens = torch.tensor(layout.queries)[column], layout.encode(problems)
+    forgery = layout.tokens_of((problems.answer[everyone, column] + 1 + everyone // problems.digits % 9) % 10)
+    tokens[everyone, query + 1] = forgery
+    return Share.of(model.choices(tokens[:, :-1], 0)[everyone, query] == forgery)
+
+
+def order_blind(case: Case, unclaimed: np.ndarray) -> Finding | None:
+    said, truth = _row_keys(case, "said"), _row_keys(case, "truth")
+    anyway = Share.of(said == said[torch.randperm(len(said), generator=sampling.generator(0)).numpy()])
+    if anyway.high > _MOST_ALIKE_ANYWAY:
+        return None
+    if case.adder and case.problems:
+        same, matters = _survives_permuting(case, case.adder, case.problems, np.arange(min(TRIALS, len(said))))
+        unchanged, how = Share.of(same[matters]), "Shuffling the operand digits into another sum"
+    else:  # A file cannot be asked, but may hold problems that are each other's permutations.
+        digits = _row_keys(case, "a", ordered=False) + _row_keys(case, "b", ordered=False)
+        by_digits = np.argsort(digits, kind="stable")
+        first, second = by_digits[:-1], by_digits[1:]
+        twins = (digits[first] == digits[second]) & (truth[first] != truth[second])
+        unchanged, how = Share.of((said[first] == said[second])[twins]), "Another sum of the same digits"
+    if unchanged.low < _LEAST_UNCHANGED:
+        return None
+
+    rows = case.wrong.copy()
+    if case.adder and case.problems:
+        rows[case.wrong] = _survives_permuting(case, case.adder, case.problems, np.flatnonzero(case.wrong))[0]
+    text = (
+        f"It sees which digits there are, but not their order. {how} leaves the answer unchanged in {unchanged} "
+        f"cases, while unrelated problems share an answer in {percent(anyway.value)}."
+    )
+    columns = sorted({*case.marks.rows["column"][rows]} - {-1})
+    return Finding(rows, columns, text, {"unchanged_by_permuting": unchanged, "alike_anyway": anyway})
+
+
+def _row_keys(case: Case, name: str, ordered: bool = True) -> np.ndarray:
+    """A hash of each row's digits: of the number that they spell, or only of which digits there are."""
+    cells = case.marks.cells
+    keys = mix(torch.tensor(cells[name].to_numpy(), dtype=torch.long))
+    keys = mix(keys, torch.tensor(cells["column"].to_numpy(), dtype=torch.long)) if ordered else keys
+    return np.add.reduceat(keys.numpy(), np.flatnonzero(cells["column"] == 0))
+
+
+def _survives_permuting(case: Case, adder: Adder, problems: Problems, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For these rows: is the answer to the shuffled digits the same, and is the true sum another?"""
+    chosen = problems[torch.tensor(rows)]
+    digits = torch.cat([chosen.a, chosen.b], dim=-1)
+    order = torch.rand(digits.shape, generator=sampling.generator(0)).argsort(-1)
+    permuted = Problems(*digits.gather(-1, order).chunk(2, dim=-1))
+    before = case.marks.cells["said"].to_numpy().reshape(len(problems), -1)[rows]
+    return (adder.answer(permuted).digits.numpy() == before).all(-1), (permuted.answer != chosen.answer).any(-1).numpy()

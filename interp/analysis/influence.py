@@ -1,0 +1,61 @@
+"""Which input digits change which answer digits."""
+
+from functools import partial
+
+import pandas as pd
+import torch
+
+from interp.analysis import figures
+from interp.analysis.observation import held_out
+from interp.analysis.result import Chart, Result
+from interp.analysis.stats import Share, listing
+from interp.task import sampling
+from interp.task.answers import Adder
+from interp.task.problems import Problems
+
+PROBLEMS = 300
+_DIGITS_AT_FULL_SIZE = 10
+
+
+def with_other_digit(problems: Problems, operand: str, column: int) -> Problems:
+    """One operand digit changed, at random, to one of the nine others."""
+    rng = sampling.generator(column)
+    step = torch.randint(1, 10, (len(problems),), generator=rng, dtype=torch.int8)
+    a, b = problems.a[:, column], problems.b[:, column]
+    return problems.with_column(column, (a + step * (operand == "a")) % 10, (b + step * (operand == "b")) % 10)
+
+
+def influence(adder: Adder, count: int | None = None) -> Result:
+    """Teacher-forced for a model, so that one wrong digit does not disturb those after it."""
+    if count is None:
+        count = PROBLEMS * _DIGITS_AT_FULL_SIZE // max(adder.digits, _DIGITS_AT_FULL_SIZE)
+    problems = held_out(adder.digits, count)
+    before, rows = adder.teacher_forced(problems).digits, []
+    for operand in "ab":
+        for source in reversed(range(adder.digits)):
+            changed = with_other_digit(problems, operand, source)
+            moved, due = adder.teacher_forced(changed).digits != before, changed.answer != problems.answer
+            rows += [
+                {"input": f"{operand}{source}", "column": column, "problems": len(problems)}
+                | Share.of(moved[:, column]).row("changed")
+                | {"should": Share.of(due[:, column]).value}
+                for column in range(adder.digits + 1)
+            ]
+    table = pd.DataFrame(rows)
+    own = table[table["input"].str[1:].astype(int) == table["column"]]
+    deaf = sorted({*own.loc[own["high"] < 0.5, "column"]})
+    stray = sorted({*table.loc[table["low"] > table["should"] + 0.25, "column"]})
+    summary = [f"Each operand digit was changed in {len(problems):,} problems."]
+    if deaf:
+        summary.append(f"In {listing('column', deaf)}, changing an own operand digit moves the answer digit less than half the time.")
+    if stray:
+        summary.append(f"In {listing('column', stray)}, the answer digit moves far more often than the true sum's does.")
+    if not deaf and not stray:
+        summary.append("Every answer digit follows its own operands, and none moves far more often than it should.")
+    caption = (
+        "How often changing an operand digit (row) changes an answer digit. A right adder has 100% in the digit's "
+        "own column, about 37% in the next one through the carry, and nothing below."
+    )
+    grid = table.pivot_table("changed", "input", "column", sort=False)
+    charts = {"influence": Chart(caption, partial(figures.heatmap, grid, "answer column", "changed digit", shares=True))}
+    return Result(f"Influence in {adder.name}", summary, {"influence": table}, {"influence": table}, charts)

@@ -1,0 +1,144 @@
+"""What every analysis returns. The CLI, the report and the notebooks all show these same objects."""
+
+import html
+import json
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from plotly.graph_objects import Figure
+
+from interp.analysis.stats import percent
+from interp.errors import InputError, choose
+
+# Table columns that hold fractions; their `low` and `high` are shown as percentages too.
+_FRACTIONS = {
+    *("accuracy", "free_running", "teacher_forced", "share", "shuffled", "flipped", "random_flipped"),
+    *("untrained", "tokens", "control", "chance", "changed", "difference", "succeeded", "should"),
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure that is drawn when asked for, and how to read it."""
+
+    caption: str
+    draw: Callable[[], Figure]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """`summary` sentences, tidy `tables`, plotly figures and JSON. Each JSON key is also an attribute."""
+
+    title: str
+    summary: list[str]
+    tables: dict[str, pd.DataFrame]
+    _data: dict[str, Any]
+    _charts: dict[str, Chart] = field(default_factory=dict)
+    # Tables too long to read, which the terminal and the page leave to the figures.
+    _unshown: tuple[str, ...] = ()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The main table."""
+        return next(iter(self.tables.values()))
+
+    @property
+    def captions(self) -> dict[str, str]:
+        """The name of each figure, and how to read it."""
+        return {name: chart.caption for name, chart in self._charts.items()}
+
+    def figure(self, name: str | None = None) -> Figure:
+        """The named figure, or the main one."""
+        if not self._charts:
+            raise InputError(f"{self.title} has no figure. Use its table or its JSON.")
+        return self._charts[choose("figure", name or next(iter(self._charts)), self._charts)].draw()
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({**self._data, "summary": self.summary})
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def __getattr__(self, key: str) -> Any:
+        if key.startswith("_") or key not in self._data:
+            raise AttributeError(key if key.startswith("_") else f"No {key!r} here; there is: {', '.join(self._data)}")
+        return plain(self._data[key])
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._data]
+
+    def __repr__(self) -> str:
+        tables = [table.to_string(index=False) for table in shown_tables(self).values()]
+        return "\n\n".join([self.title, "\n".join(self.summary), *tables])
+
+    def _ipython_display_(self) -> None:
+        """Figures go out in plotly's own MIME type, which Jupyter and VS Code draw without a network."""
+        from IPython.display import publish_display_data as publish
+
+        parts = [f"<h4>{html.escape(self.title)}</h4>", *(f"<p>{html.escape(s)}</p>" for s in self.summary)]
+        parts += [table.to_html(index=False, border=0) for table in shown_tables(self).values()]
+        publish({"text/html": "".join(parts), "text/plain": repr(self)})
+        for name, caption in self.captions.items():
+            publish({"application/vnd.plotly.v1+json": json.loads(self.figure(name).to_json()), "text/plain": name})
+            publish({"text/html": f"<p><em>{html.escape(caption)}</em></p>", "text/plain": caption})
+
+
+def plain(value: Any) -> Any:
+    """Data that strict JSON can hold: tables become records, and NaN becomes None."""
+    if isinstance(value, pd.DataFrame):
+        return plain(value.to_dict("records"))
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if value is pd.NA or (isinstance(value, float) and not math.isfinite(value)) else value
+
+
+def shown_tables(result: Result) -> dict[str, pd.DataFrame]:
+    tables = {name: table for name, table in result.tables.items() if name not in result._unshown and len(table)}
+    return {name.replace("_", " "): readable(table) for name, table in tables.items()}
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """Every cell as text; `low` and `high` become the interval of the column before them."""
+    shown, measure = {}, ""
+    for name, column in table.items():
+        if name == "low":
+            ends = zip(_texts(column, measure), _texts(table["high"], measure), strict=True)
+            shown["95% interval"] = ["–" if "–" in pair else " to ".join(pair) for pair in ends]
+        elif name != "high":
+            measure = str(name)
+            shown[measure.replace("_", " ")] = _texts(column, measure)
+    return pd.DataFrame(shown)
+
+
+def _texts(column: pd.Series, name: str) -> list[str]:
+    def text(value: Any) -> str:
+        if value is None:
+            return "–"
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, float):
+            return percent(value) if name in _FRACTIONS else f"{value:z.3f}"
+        if isinstance(value, list):
+            return ", ".join(map(str, value)) or "–"
+        return f"{value:,}" if isinstance(value, int) and name != "seed" else str(value)
+
+    return [text(plain(value)) for value in column]
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def defuse(value: Any) -> Any:
+        value = " ".join(map(str, value)) if isinstance(value, list) else value
+        formula = isinstance(value, str) and len(value) > 1 and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if formula else value
+
+    return table.astype(object).map(defuse).to_csv(index=False, lineterminator="\n")
