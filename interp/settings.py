@@ -32,8 +32,12 @@ class Settings(BaseModel):
     def key(cls, spelling: object) -> str:
         key = str(spelling).strip().lower().replace("-", "_")
         if key not in cls.model_fields:
-            raise InputError(unknown("key", spelling, cls.model_fields))
+            raise InputError(cls._unknown_key(str(spelling)))
         return key
+
+    @classmethod
+    def _unknown_key(cls, spelling: str) -> str:
+        return unknown("key", spelling, cls.model_fields)
 
     @classmethod
     def parse(cls, values: Any, place: str = "") -> Self:

@@ -14,6 +14,15 @@ from interp.model.transformer import Transformer
 from interp.task import sampling
 from interp.task.problems import Problems, to_texts
 
+NEAR_ZERO = 0.01
+
+
+def layout_hint(model: Transformer) -> str:
+    return (
+        f"Accuracy is near zero, so the layout may be wrong: check the token ids, the order (now {model.order}), "
+        "and the BOS, sign and EOS tokens."
+    )
+
 
 def predict(model: Transformer, texts: Sequence[str]) -> Result:
     if not texts:
@@ -54,6 +63,8 @@ def evaluate(model: Transformer, count: int | None = None, exhaustive: bool = Fa
     summary = [f"Exact match on {'all ' * exhaustive}{total:,} {described}."]
     if shares["teacher_forced"].low > shares["free_running"].high:
         summary.append("Teacher forcing shows this model the answer. Free-running is the score that counts.")
+    if not model.trained_here and shares["free_running"].value < NEAR_ZERO:
+        summary.append(layout_hint(model))
     data = {"problems": total, "population": described} | {name: share.value for name, share in shares.items()}
     data |= {f"{name}_interval": [share.low, share.high] for name, share in shares.items()}
     caption = "Exact match when the model writes its own answer, and when each digit follows the right ones."

@@ -96,4 +96,5 @@ def _kinds_figure(rows: pd.DataFrame) -> go.Figure:
         traces.append(go.Bar(x=counts.index.tolist(), y=counts.tolist(), name=kind, marker_color=colour, width=0.8))
     labels = [*range(width), *(["end"] if (wrong["column"] < 0).any() else [])]
     x = {"title": "column of the first error", "range": [-0.5, len(labels) - 0.5], **figures.ticks(labels, most=12)}
-    return figures.figure(traces, x, {"title": "wrong answers"}, barmode="stack", showlegend=True)
+    tallest = {"y_max": int(wrong["column"].value_counts().max())}  # lets the report share the scale
+    return figures.figure(traces, x, {"title": "wrong answers"}, barmode="stack", showlegend=True, meta=tallest)

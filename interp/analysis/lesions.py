@@ -164,22 +164,21 @@ def has_position_embeddings(subject: Transformer) -> bool:
     return hasattr(subject.model, "pos_embed") and bool(subject.model.W_pos.any())
 
 
-def lesion_scan(subject: Transformer, retrained: Sequence[Transformer] = (), parts: Sequence[str] | None = None) -> Result:
+def lesion_scan(subject: Transformer, retrained: Sequence[Transformer] = ()) -> Result:
     """Accuracy after each lesion in each mode, beside models retrained without a part."""
     cfg, problems = subject.model.cfg, held_out(subject.digits, _SCAN_PROBLEMS)
     for other in retrained:
         if (other.digits, other.order) != (subject.digits, subject.order):
             raise InputError(f"{other.name} was trained on another task. Give runs with the same digits and order.")
-    if parts is None:
-        in_layer = [*(f"H{head}" for head in range(cfg.n_heads)), *([] if cfg.attn_only else ["MLP"])]
-        parts = ["pos"] * has_position_embeddings(subject)
-        parts += [f"L{layer}{part}" for layer in hooks.layers(subject.model) for part in in_layer]
+    in_layer = [*(f"H{head}" for head in range(cfg.n_heads)), *([] if cfg.attn_only else ["MLP"])]
+    parts = ["pos"] * has_position_embeddings(subject)
+    parts += [f"L{layer}{part}" for layer in hooks.layers(subject.model) for part in in_layer]
 
     def row(part: str, how: str, model: Transformer) -> dict[str, Any]:
         return {"part": part, "how": how, "problems": len(problems), **Share.of(model.solves(problems)).row()}
 
     intact = row("nothing", "intact", subject)
-    lesioned = [row(part, mode, lesion(subject, part.split("+"), mode)) for part in parts for mode in MODES]
+    lesioned = [row(part, mode, lesion(subject, [part], mode)) for part in parts for mode in MODES]
     others = [row(other.name, "retrained", other) for other in retrained]
     table = pd.DataFrame([intact, *lesioned, *others])
     mildest = table[table["how"].isin(MODES)].groupby("part", sort=False)["high"].max()
@@ -194,3 +193,14 @@ def lesion_scan(subject: Transformer, retrained: Sequence[Transformer] = (), par
     caption = "Accuracy with one part replaced by zeros, by its mean, or by its value on another problem."
     charts = {"lesions": Chart(caption, partial(figures.heatmap, grid, "replaced by", None, shares=True))}
     return Result(f"Lesions of {subject.name}", summary, {"lesions": table}, {"lesions": table, "used": used}, charts)
+
+
+def versus_retraining(baseline: Transformer, part: str, retrained: Transformer) -> str:
+    """One sentence: the trained baseline with `part` cut out, beside a model that never had it."""
+    problems = held_out(baseline.digits, _SCAN_PROBLEMS)
+    cut = max(Share.of(lesion(baseline, part.split("+"), mode).solves(problems)).value for mode in MODES)
+    return (
+        f"Cutting {part} out of the trained baseline leaves at most {percent(cut)} (zero, mean or resample); "
+        f"trained without it from the start, this run gets {Share.of(retrained.solves(problems))} problems. "
+        "The first shows what the baseline uses, the second what the task needs."
+    )

@@ -87,6 +87,19 @@ class Result:
             publish({"text/html": f"<p><em>{html.escape(caption)}</em></p>", "text/plain": caption})
 
 
+def combine(title: str, parts: dict[str, Result]) -> Result:
+    """Several results as one, whose JSON has each under its name."""
+    results = parts.values()
+    return Result(
+        title,
+        [sentence for result in results for sentence in result.summary],
+        {name: table for result in results for name, table in result.tables.items()},
+        {name: result.to_dict() for name, result in parts.items()},
+        {name: chart for result in results for name, chart in result._charts.items()},
+        tuple(name for result in results for name in result._unshown),
+    )
+
+
 def plain(value: Any) -> Any:
     """Data that strict JSON can hold: tables become records, and NaN becomes None."""
     if isinstance(value, pd.DataFrame):

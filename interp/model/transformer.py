@@ -40,7 +40,7 @@ class Transformer(Adder):
         self.name = name
         self.layout = layout
         self.digits, self.order = layout.digits, layout.order
-        self._config = config
+        self.config = config
         self._device = device
 
     def __repr__(self) -> str:
@@ -58,7 +58,7 @@ class Transformer(Adder):
         """The same architecture before training: the control for every probe."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            return LiveTransformer("untrained", self.layout, hooked.empty_model(self._config, initialise=True))
+            return LiveTransformer("untrained", self.layout, hooked.empty_model(self.config, initialise=True))
 
     def tokens(self, *problems: str) -> Int[Tensor, "problem position"]:
         """Teacher-forced input for problems such as "999+1": the whole right sum without its last token."""
@@ -70,7 +70,7 @@ class Transformer(Adder):
         return self.model(tokens)[:, first:]
 
     def batches(self, count: int) -> Iterator[slice]:
-        config, length = self._config, self.layout.length
+        config, length = self.config, self.layout.length
         width = max(config.get("d_mlp") or 0, config["d_model"], config.get("n_heads", 1) * length)
         size = max(1, _BATCH_NUMBERS["cpu" if self._device == "cpu" else "accelerator"] // (length * width))
         return (slice(start, start + size) for start in range(0, count, size))
@@ -81,7 +81,7 @@ class Transformer(Adder):
 
     @property
     def causal(self) -> bool:
-        return self._config.get("attention_dir", "causal") == "causal"
+        return self.config.get("attention_dir", "causal") == "causal"
 
     def teacher_forced(self, problems: Problems) -> Answers:
         return Answers(*self.layout.decode(self.choices(self.layout.inputs(problems), self.layout.first_query)))
@@ -135,12 +135,12 @@ class SpecTransformer(Transformer):
         self._stack = {name: weight.to(device)[None] for name, weight in weights.items()}
 
     def _build(self) -> HookedTransformer:
-        return hooked.build(self._config, {name: weight.cpu() for name, weight in self.weights.items()})
+        return hooked.build(self.config, {name: weight.cpu() for name, weight in self.weights.items()})
 
     @cached_property
     def _reference(self) -> HookedTransformer:
         """Apart from `model`, so that a user's hooks on that do not change this model's answers."""
-        return hooked.empty_model(self._config).to(self._device, print_details=False)
+        return hooked.empty_model(self.config).to(self._device, print_details=False)
 
     @torch.no_grad()
     def logits(self, tokens: Int[Tensor, "problem position"], first: int = 0) -> Float[Tensor, "..."]:

@@ -1,11 +1,13 @@
 """How a model is trained, and the full spec of a run."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import Field
 
-from interp.errors import choose
+from interp.errors import InputError, choose
+from interp.model.ablations import Ablation, ablate
 from interp.model.spec import ModelSpec
 from interp.model.weights import Parameter, parameters
 from interp.settings import Settings
@@ -20,20 +22,20 @@ class TrainingSpec(Settings):
     """The defaults are the `fast` recipe; docs/methods.md gives the reason for each."""
 
     recipe: Literal["fast", "textbook"] = "fast"
-    steps: int = Field(2000, ge=1, le=10_000_000)
+    steps: int = Field(1500, ge=1, le=10_000_000)
     batch_size: int = Field(128, ge=1)
     learning_rate: float = Field(0.004, gt=0)
     warmup_steps: int = Field(50, ge=0)
     schedule: Literal["linear", "cosine"] = "linear"
     beta1: float = Field(0.9, ge=0, lt=1)
     beta2: float = Field(0.98, ge=0, lt=1)
-    weight_decay: float = Field(0.01, ge=0)
+    weight_decay: float = Field(0.1, ge=0)
     clip: float = Field(1.0, gt=0)
-    embedding_std: float = Field(0.2, gt=0)
+    embedding_std: float = Field(0.15, gt=0)
     loss: Literal["answer", "all"] = "answer"
     fixed_problems: int = Field(0, ge=0, le=1_000_000)  # 0: fresh problems at every step
     zero_share: float = Field(0.5, ge=0, le=1)  # of operand digits at the start; none by mid-run
-    nine_share: float = Field(0.2, ge=0, le=1)  # of columns, made to sum to 9
+    nine_share: float = Field(0.3, ge=0, le=1)  # of columns, made to sum to 9
     snapshots: int = Field(10, ge=0, le=1000)
 
     def rate(self, step: int) -> float:
@@ -46,29 +48,21 @@ class TrainingSpec(Settings):
         return self.learning_rate * min(1, (1 - step / self.steps) / _LINEAR_DECAY_SHARE)
 
 
-RECIPES: dict[str, dict[str, Any]] = {
-    "fast": {},
-    # "Transformers from Scratch", chapter 5: 150 epochs of 98 batches.
-    "textbook": {
-        "steps": 14_700,
-        "batch_size": 512,
-        "learning_rate": 0.01,
-        "warmup_steps": 200,
-        "schedule": "cosine",
-        "beta2": 0.999,
-        "embedding_std": 1.0,
-        "loss": "all",
-        "fixed_problems": 50_000,
-        "zero_share": 0.0,
-        "nine_share": 0.0,
-    },
+# "Transformers from Scratch", chapter 5: 150 epochs of 98 batches.
+TEXTBOOK: dict[str, Any] = {
+    "steps": 14_700,
+    "batch_size": 512,
+    "learning_rate": 0.01,
+    "warmup_steps": 200,
+    "schedule": "cosine",
+    "beta2": 0.999,
+    "weight_decay": 0.01,
+    "embedding_std": 1.0,
+    "loss": "all",
+    "fixed_problems": 50_000,
+    "zero_share": 0.0,
+    "nine_share": 0.0,
 }
-
-
-def resolve_training(options: dict[str, Any], place: str = "") -> TrainingSpec:
-    """The named recipe, with the other options laid over it."""
-    given = TrainingSpec.parse(options, place)
-    return TrainingSpec.parse(RECIPES[given.recipe] | given.model_dump(exclude_unset=True), place)
 
 
 class RunSpec(Settings):
@@ -95,8 +89,23 @@ class RunSpec(Settings):
 SECTIONS: dict[str, type[Settings]] = {"task": TaskSpec, "model": ModelSpec, "training": TrainingSpec}
 
 
-def section_of(field: str) -> tuple[str, str]:
-    """The section that a field belongs to, and the field's own spelling."""
+def build_spec(settings: Mapping[str, Any], ablations: Sequence[Ablation], place: str = "") -> RunSpec:
+    """The named recipe, the other settings laid over it, and last the ablations. The seed is 0."""
     sections = {key: name for name, section in SECTIONS.items() for key in section.model_fields}
-    key = choose("setting", field, sections)
-    return sections[key], key
+    given: dict[str, dict[str, Any]] = {name: {} for name in SECTIONS}
+    try:
+        for spelling, value in settings.items():
+            key = choose("setting", spelling, sections)
+            given[sections[key]][key] = value
+        task, model = TaskSpec.parse(given["task"]), ablate(ModelSpec.parse(given["model"]), ablations)
+        asked = TrainingSpec.parse(given["training"])
+    except InputError as error:
+        raise InputError(f"{place}: {error}" if place else str(error)) from None
+    recipe = TEXTBOOK if asked.recipe == "textbook" else {"steps": _fast_steps(task)}
+    training = TrainingSpec.parse(recipe | asked.model_dump(exclude_unset=True))
+    return RunSpec(task=task, model=model, training=training, seed=0)
+
+
+def _fast_steps(task: TaskSpec) -> int:
+    """Highest-first must settle every carry before it writes a digit, which takes longer to learn."""
+    return (1500 if task.order == "ones-first" else 2500) * max(task.digits, 5) // 5

@@ -1,0 +1,89 @@
+"""Commands that look inside a model."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import interp
+from interp.errors import choose
+from interp_cli import options as o
+from interp_cli.output import Output
+
+
+def attention_map(
+    run: o.RunPath,
+    problem: Annotated[str | None, Argument(help="Such as 999+1. By default, the average over many.")] = None,
+    problems: o.Problems = None,
+    step: o.Step = None,
+    lesion: o.Lesion = None,
+    lesion_mode: o.LesionMode = "zero",
+    as_json: o.Json = False,
+    out: o.Out = None,
+    part: o.Part = None,
+    force: o.Force = False,
+) -> None:
+    """Where each head looks: alignment with columns, and attention to the future. --out draws the maps."""
+    output = Output(as_json, out, part, force)
+    output.show(interp.attention_map(o.open_model(run, step, lesion, lesion_mode), problem, **o.given(problems=problems)))
+
+
+def probe(
+    run: o.RunPath,
+    feature: Annotated[list[str] | None, Option(help="carry-in, carry-out, sum-is-9, column-sum or position. By default all.")] = None,
+    column: Annotated[list[int] | None, Option(help="Only these columns; 0 is the ones. Repeatable.")] = None,
+    components: Annotated[bool, Option("--components", help="Probe head and MLP outputs too.")] = False,
+    problems: o.Problems = None,
+    step: o.Step = None,
+    lesion: o.Lesion = None,
+    lesion_mode: o.LesionMode = "zero",
+    as_json: o.Json = False,
+    out: o.Out = None,
+    part: o.Part = None,
+    force: o.Force = False,
+) -> None:
+    """What a linear probe can read at each point, beside its controls."""
+    output = Output(as_json, out, part, force)
+    chosen = o.given(features=feature or None, columns=column or None, problems=problems)
+    output.show(interp.probe(o.open_model(run, step, lesion, lesion_mode), components=components, **chosen))
+
+
+def patch(
+    run: o.RunPath,
+    method: Annotated[
+        list[str] | None,
+        Option(help="Only these: activations, direction, lesions, influence, lens, attribution. By default all."),
+    ] = None,
+    column: Annotated[int | None, Option(help="The column that the carry enters. By default the highest with operands.")] = None,
+    pairs: Annotated[int | None, Option(help="How many minimal pairs. By default 256.")] = None,
+    retrained: Annotated[list[Path] | None, Option(help="A run trained without a part, to set beside the lesions.")] = None,
+    step: o.Step = None,
+    lesion: o.Lesion = None,
+    lesion_mode: o.LesionMode = "zero",
+    as_json: o.Json = False,
+    out: o.Out = None,
+    part: o.Part = None,
+    force: o.Force = False,
+) -> None:
+    """What the model uses: activation patching, the probe's direction, lesions, logit lens and attribution."""
+    from interp.analysis.result import combine
+
+    output = Output(as_json, out, part, force)
+    model, carry = o.open_model(run, step, lesion, lesion_mode), o.given(column=column, pairs=pairs)
+    methods: dict[str, Callable[[], interp.Result]] = {
+        "activations": lambda: interp.patch(model, **carry),
+        "direction": lambda: interp.swap_direction(model, **carry),
+        "lesions": lambda: interp.lesion_scan(model, retrained=retrained or ()),
+        "influence": lambda: interp.influence(model),
+        "lens": lambda: interp.logit_lens(model),
+        "attribution": lambda: interp.attribution(model),
+    }
+    chosen = [choose("method", name, methods) for name in method or methods]
+    output.show(combine(f"Interventions on {model.name}", {name: methods[name]() for name in chosen}))
+
+
+def timeline(run: o.RunPath, as_json: o.Json = False, out: o.Out = None, part: o.Part = None, force: o.Force = False) -> None:
+    """Loss, accuracy by column and alignment through training, and the steps that have snapshots."""
+    output = Output(as_json, out, part, force)
+    output.show(interp.timeline(run))

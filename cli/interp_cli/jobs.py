@@ -1,0 +1,119 @@
+"""Commands that make something: runs, studies, reports, imports and exports."""
+
+import json
+import tomllib
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import interp
+from interp_cli import options as o
+from interp_cli.output import Output, progress_bar, tell
+
+
+def _setting(pair: str) -> tuple[str, Any]:
+    key, equals, value = pair.partition("=")
+    if not equals:
+        raise interp.InputError(f"Cannot read --set {pair!r}. Write KEY=VALUE, such as learning_rate=0.003.")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value.strip().lower()}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value
+
+
+def train(
+    ablation: Annotated[list[str] | None, Option(help="no-pos, no-mask, one-layer, no-mlp or no-layernorm. Repeatable.")] = None,
+    recipe: Annotated[str | None, Option(help="fast (the default) or textbook.")] = None,
+    digits: Annotated[int | None, Option(help="Digits per operand, 1 to 64. By default 3.")] = None,
+    order: Annotated[str | None, Option(help="ones-first (the default) or highest-first.")] = None,
+    layers: Annotated[int | None, Option(help="By default 2.")] = None,
+    heads: Annotated[int | None, Option(help="Heads per layer. By default 1.")] = None,
+    d_model: Annotated[int | None, Option(help="Width of the residual stream. By default 32.")] = None,
+    d_mlp: Annotated[int | None, Option(help="Width of the MLPs. By default 64.")] = None,
+    seed: Annotated[int, Option(help="Decides the initial weights and the batches.")] = 0,
+    steps: Annotated[int | None, Option(help="By default the recipe's.")] = None,
+    set_: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting. Repeatable.")] = None,
+    device: o.Device = "auto",
+    engine: o.Engine = "auto",
+    out: Annotated[Path | None, Option(help="The run folder. By default under runs/, named for the options.")] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Train an adder, with or without some of its parts. Repeat the command to resume."""
+    settings = o.given(recipe=recipe, digits=digits, order=order, layers=layers, heads=heads, d_model=d_model, d_mlp=d_mlp, steps=steps)
+    for key, value in map(_setting, set_ or []):
+        if key in settings or key in ("ablations", "seed", "device", "engine", "out", "progress"):
+            raise interp.InputError(f"--set {key} repeats another option, or has one of its own. Give it once.")
+        settings[key] = value
+    with progress_bar() as progress:
+        run = interp.train(ablation or (), seed=seed, device=device, engine=engine, out=out, progress=progress, **settings)
+    Output(as_json).show(interp.evaluate(run), run=str(run.path), steps=run.step)
+    tell(f"The run is in {run.path}. Next: interp explain {run.path}")
+
+
+def study(
+    study: Annotated[str, Argument(metavar="[PRESET | FILE.toml]", help="quick, textbook, cascades, positions, or a study file.")] = "quick",
+    out: Annotated[Path | None, Option(help="The study folder. By default under studies/.")] = None,
+    jobs: o.Jobs = None,
+    executor: Annotated[str, Option(help="local or slurm.")] = "local",
+    device: o.Device = "auto",
+    engine: o.Engine = "auto",
+    shard: Annotated[str | None, Option(metavar="I/N", help="Train only share I of N, counting from 1.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs and estimate the time.")] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Train variants over seeds, judge their predictions, and write a report."""
+    where: dict[str, Any] = {"out": out, "jobs": jobs, "executor": executor, "device": device, "engine": engine, "shard": shard}
+    if dry_run:
+        Output(as_json).show(interp.plan_study(study, **where))
+        return
+    with progress_bar() as progress:
+        result = interp.run_study(study, **where, progress=progress)
+    Output(as_json).show(result)
+    raise Exit(1 if result.failed else 0)
+
+
+def report(
+    source: Annotated[Path, Argument(metavar="RUN|DIR", help="A run folder or a study folder.", show_default=False)],
+    out: Annotated[Path | None, Option(help="Another .html file; or a study's .json, .csv, .png, .svg or .pdf.")] = None,
+    part: o.Part = None,
+    force: o.Force = False,
+    jobs: o.Jobs = None,
+    step: o.Step = None,
+    as_json: o.Json = False,
+) -> None:
+    """Write the report of a run or a study from what is stored, without training."""
+    page = out if out and out.suffix.lower() == ".html" else None
+    output = Output(as_json, None if page else out, part, force)
+    with progress_bar() as progress:
+        subject = source if step is None else interp.load_run(source, step=step)
+        result = interp.write_report(subject, page, jobs=jobs, overwrite=force, progress=progress)
+    output.show(result)
+    raise Exit(1 if result.failed else 0)
+
+
+def import_(
+    weights: Annotated[Path, Argument(help="Safetensors, or a saved state dict.", show_default=False)],
+    config: Annotated[Path, Option(help="JSON: the arguments of its HookedTransformerConfig.")],
+    out: Annotated[Path, Option(help="The run folder to make.")],
+    layout: Annotated[Path | None, Option(help="JSON: digits, order and token ids, unless the config has them.")] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Make a run of any HookedTransformer adder, for every analysis to work on."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Accuracy is near zero")  # The evaluation says so.
+        model = interp.import_model(weights, config=config, layout=layout, out=out)
+    Output(as_json).show(interp.evaluate(model, problems=1000), run=str(out))
+
+
+def export(
+    run: o.RunPath,
+    out: Annotated[Path, Option(help="A new folder for the files.")],
+    lens3_only: Annotated[bool, Option("--lens3-only", help="Export even what TransformerLens 4 cannot compute.")] = False,
+    step: o.Step = None,
+    as_json: o.Json = False,
+) -> None:
+    """Write weights and a config that stock TransformerLens loads."""
+    written = [str(path) for path in interp.export_model(interp.load_run(run, step=step), out, lens3_only=lens3_only)]
+    print(json.dumps({"files": written}, indent=2) if as_json else "\n".join(written))

@@ -1,0 +1,50 @@
+"""The entry point: the list of commands, and how each kind of failure ends."""
+
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+import interp
+from interp_cli import behaviour, internals, jobs
+from interp_cli.output import tell
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+_PANELS = {
+    "Train": (jobs.train, jobs.study, jobs.report),
+    "Judge the answers": (behaviour.predict, behaviour.evaluate, behaviour.carry_breakdown, behaviour.explain, behaviour.influence),
+    "Look inside": (internals.attention_map, internals.probe, internals.patch, internals.timeline),
+    "Exchange models": (jobs.import_, jobs.export),
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(_command.__name__.strip("_").replace("_", "-"), rich_help_panel=_panel)(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("interp-addition"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
+) -> None:
+    """Train small transformers to add, remove a part, and find out with evidence what broke."""
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop workers and free locks, as for Ctrl-C.
+    try:
+        app()
+    except (interp.InputError, interp.TrainingError) as error:
+        tell(f"Error: {error}", "red")
+        sys.exit(2 if isinstance(error, interp.InputError) else 1)
+    except SystemExit as stop:
+        if stop.code == 130:
+            tell("Stopped. Training resumes from its last checkpoint if you repeat the command.")
+        raise

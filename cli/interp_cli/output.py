@@ -1,0 +1,105 @@
+"""Printing: results on stdout, progress and messages on stderr. Users' text is never read as markup."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+import interp
+
+if TYPE_CHECKING:
+    from interp import Result
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+_PIPED_WIDTH = 160
+
+
+def text(value: object, style: str = "") -> Text:
+    """Control characters from a user's file must not reach the terminal."""
+    return Text("".join(c if c.isprintable() or c == "\n" else " " for c in str(value)), style)
+
+
+def tell(message: object, style: str = "") -> None:
+    Console(stderr=True).print(text(message, style), soft_wrap=True)
+
+
+def print_result(result: "Result") -> None:
+    from interp.analysis.result import shown_tables
+
+    console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    console.print(text(result.title, "bold"), soft_wrap=True)
+    for name, frame in shown_tables(result).items():
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for column in frame.columns:
+            numeric = all(cell[:1] in "0123456789+-–" for cell in frame[column])
+            table.add_column(text(column), justify="right" if numeric else "left", overflow="fold")
+        for row in frame.itertuples(index=False):
+            table.add_row(*map(text, row))
+        console.print(text(f"\n{name.capitalize()}", "italic"), table, sep="\n")
+    console.print()
+    for sentence in result.summary:
+        console.print(text(sentence), soft_wrap=not console.is_terminal)
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where a command's result goes. Made before the work starts, so that a bad place wastes none."""
+
+    as_json: bool = False
+    out: Path | None = None
+    part: str | None = None
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        if self.out:
+            from interp.report.saving import check_target
+
+            check_target(self.out, self.force)
+
+    def show(self, result: "Result", **extra: Any) -> None:
+        if self.out:
+            interp.save(result, self.out, part=self.part, overwrite=self.force)
+        if self.as_json:
+            print(json.dumps(extra | result.to_dict(), indent=2, allow_nan=False))
+        else:
+            print_result(result)
+        if self.out:
+            tell(f"Wrote {self.out}")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[Any], None]]:
+    """A bar on a terminal; in a log file, a line every few seconds."""
+    console = Console(stderr=True)
+    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[scores]}"))
+    bar = Progress(*columns, TimeRemainingColumn(), TextColumn("left"), console=console, transient=True, refresh_per_second=4)
+    tasks: dict[str, TaskID] = {}
+    last_line = 0.0
+
+    def update(event: Any) -> None:
+        nonlocal last_line
+        scores = "" if event.loss is None else f"loss {event.loss:.4f}, accuracy {event.accuracy:.1%}"
+        if event.stage not in tasks:
+            tasks[event.stage] = bar.add_task(event.stage, total=event.total, completed=event.done, scores=scores)
+            last_line = time.monotonic() - _SECONDS_BETWEEN_LOG_LINES + 2
+        bar.update(tasks[event.stage], completed=event.done, total=event.total, scores=scores)
+        if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
+            last_line, left = time.monotonic(), bar.tasks[-1].time_remaining
+            parts = [f"{event.stage} {event.done:,}/{event.total:,}", scores, f"{left:.0f} s left" if left else ""]
+            tell(", ".join(filter(None, parts)))
+
+    if console.is_terminal:
+        with bar:
+            yield update
+    else:
+        yield update

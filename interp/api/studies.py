@@ -1,0 +1,137 @@
+"""Studies, reports, and saving results."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from interp import files, machine
+from interp.analysis.result import Result
+from interp.api.models import Model, as_model
+from interp.errors import InputError
+from interp.report import reports, saving
+from interp.runs.fitting import Job, OnProgress
+from interp.runs.run import Run
+from interp.study import scheduling, slurm
+from interp.study.definition import read_study
+from interp.study.execution import Executor, count_workers
+from interp.study.folder import StudyFolder
+from interp.study.plan import Plan, slug
+from interp.study.workers import Workers
+
+Study = str | Path | Mapping[str, Any]
+
+
+def _quietly(progress: object) -> None:
+    pass
+
+
+def _prepare(
+    study: Study, out: str | Path | None, jobs: int | None, executor: str, device: str, engine: str, shard: str | None
+) -> tuple[Plan, StudyFolder, Executor, list[Job]]:
+    plan, options = read_study(study)
+    default = Path("studies", slug(Path(plan.origin).stem if plan.origin else plan.name))
+    folder = StudyFolder(default if out is None else Path(out))
+    runs = [folder.job(cell, seed) for cell in plan.cells for seed in plan.seeds]
+    runs = runs if shard is None else runs[scheduling.parse_shard(shard)]
+    chosen = Executor.choose(plan, executor, options, jobs, device, engine)
+    if shard is not None and chosen.cluster:
+        raise InputError("--shard is for your own batch scripts. Leave out either it or --executor slurm.")
+    folder.check_holds(plan)
+    return plan, folder, chosen, runs
+
+
+def run_study(
+    study: Study = "quick",
+    *,
+    out: str | Path | None = None,
+    jobs: int | None = None,
+    executor: str = "local",
+    device: str = "auto",
+    engine: str = "auto",
+    shard: str | None = None,
+    progress: OnProgress | None = None,
+) -> Result:
+    """Train the runs that are not done, then write results.csv and report.html.
+
+    `study` is a preset, a TOML file, or a dict of the same shape, whose ablations may be `Ablation`
+    objects. A failed run does not raise: the result's `failed` lists it. With `shard="I/N"`, train
+    only that share of the runs, and write no report.
+    """
+    plan, folder, chosen, runs = _prepare(study, out, jobs, executor, device, engine, shard)
+    if chosen.cluster:
+        slurm.check_available()
+    with folder.claimed(plan, shared=shard is not None), Workers() as pool:
+        failures = chosen.train(runs, folder, pool, progress or _quietly)
+        if shard is None:
+            workers = count_workers(None if chosen.cluster else jobs)
+            return reports.write_study_report(folder, plan, failures, pool, workers, progress or _quietly, folder.report)
+    failed = [{"run": path.relative_to(folder.path).as_posix(), "error": error} for path, error in failures.items()]
+    summary = [
+        f"Shard {shard}: {len(runs) - len(failed):,} of its {len(runs):,} runs are finished.",
+        f"When every shard is, `interp report {folder.path}` writes the report.",
+    ]
+    return Result(plan.name, summary, {"failed": pd.DataFrame(failed)}, {"name": plan.name, "shard": shard, "failed": failed})
+
+
+def plan_study(
+    study: Study = "quick",
+    *,
+    out: str | Path | None = None,
+    jobs: int | None = None,
+    executor: str = "local",
+    device: str = "auto",
+    engine: str = "auto",
+    shard: str | None = None,
+) -> Result:
+    """List the runs that `run_study` would train, and estimate the time from a few real steps. Writes nothing."""
+    plan, folder, chosen, runs = _prepare(study, out, jobs, executor, device, engine, shard)
+    labels = {cell.folder: cell.label for cell in plan.cells}
+    table = pd.DataFrame(
+        {"variant": labels[job.path.parent.name], "seed": job.spec.seed, "steps": job.spec.training.steps}
+        | {"finished": job.folder.finished, "run": job.path.relative_to(folder.path).as_posix()}
+        for job in runs
+    )
+    stacks = chosen.stacks(runs)
+    timed_on, workers = "cpu" if chosen.cluster else chosen.devices[0], min(chosen.workers, max(1, len(stacks)))
+    seconds = scheduling.estimate_seconds(stacks, timed_on, workers)
+    left = sum(len(stack.jobs) for stack in stacks)
+    duration = f"{seconds:.0f} seconds" if seconds < 100 else f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:,.1f} hours"
+    summary = [
+        f"{len(runs):,} runs, {left:,} of them still to train, in {folder.path}.",
+        f"Training should take about {duration} on {workers} worker{'s' * (workers > 1)}, as timed here on "
+        f"{timed_on}. Analysing each run adds a few seconds of one core.",
+    ]
+    return Result(plan.name, summary, {"runs": table}, {"name": plan.name, "runs": table, "to_train": left, "seconds": seconds})
+
+
+def write_report(
+    source: Model, out: str | Path | None = None, *, jobs: int | None = None, overwrite: bool = False, progress: OnProgress | None = None
+) -> Result:
+    """Write the report of a study folder or of one run from what is stored, without training.
+
+    By default it replaces `report.html` in that folder. The result's `report` is the path.
+    """
+    own = Path(source) if isinstance(source, str | Path) else source.path if isinstance(source, Run) else None
+    if out is not None:
+        saving.check_target(Path(out), overwrite, (".html",))
+    elif own is None:
+        raise InputError("This model has no folder of its own. Say where its report goes with --out.")
+    target = Path(out) if out is not None else Path(own or "") / "report.html"
+    if own and (folder := StudyFolder(own)).exists:
+        plan = folder.read_plan()
+        with files.locked(own), Workers() as pool:
+            return reports.write_study_report(folder, plan, {}, pool, count_workers(jobs), progress or _quietly, target)
+    model = as_model(source)
+    with machine.cpu_threads(count_workers(jobs)):
+        files.write_atomically(target, reports.run_page(model))
+    return Result(f"Report on {model.name}", [f"Report: {target}"], {"failed": pd.DataFrame()}, {"report": str(target), "failed": []})
+
+
+def save(result: Result, path: str | Path, *, part: str | None = None, overwrite: bool = False) -> None:
+    """Save a result as .json, .csv, .html, .png, .svg or .pdf.
+
+    `part` names the table for a CSV file, or the figure for an image; by default the main one.
+    """
+    saving.save(result, Path(path), part, overwrite)

@@ -1,0 +1,70 @@
+"""Saving a result as JSON, CSV, HTML or an image, by the file's extension."""
+
+import os
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+from plotly.graph_objects import Figure
+
+from interp import files
+from interp.analysis.result import Result, to_csv
+from interp.errors import InputError, choose
+from interp.report.page import result_page
+
+_IMAGES = (".png", ".svg", ".pdf")
+_FORMATS = (".json", ".csv", ".html", *_IMAGES)
+_IMAGE_WIDTH = 720
+
+
+def check_target(path: Path, overwrite: bool, formats: tuple[str, ...] = _FORMATS) -> None:
+    """Called before the work is done, so that none is wasted."""
+    if path.suffix.lower() not in formats:
+        raise InputError(f"Cannot tell what to write to {path}. End its name with one of: {', '.join(formats)}.")
+    with files.writing_to(path):
+        if path.is_dir() or (path.exists() and not overwrite):
+            raise InputError(f"{path} already exists. Choose another name, or give --force to replace a file.")
+        parent = next(folder for folder in path.resolve().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write to {path}: {parent} is not a writable folder. Choose another place with --out.")
+    if path.suffix.lower() in _IMAGES:
+        _find_chrome()
+
+
+def save(result: Result, path: Path, part: str | None, overwrite: bool) -> None:
+    check_target(path, overwrite)
+    content: str | bytes
+    match path.suffix.lower():
+        case ".json":
+            content = result.to_json() + "\n"
+        case ".csv":
+            content = to_csv(result.tables[choose("table", part, result.tables)] if part else result.table)
+        case ".html":
+            content = result_page(result)
+        case suffix:
+            content = _image(result.figure(part), suffix[1:])
+    files.write_atomically(path, content)
+
+
+def _find_chrome() -> str:
+    if not find_spec("kaleido"):
+        raise InputError('Images need kaleido. Install the extra (pip install ".[images]"), or save as .html.')
+    from choreographer.browsers import Chromium
+
+    given = os.environ.get("BROWSER_PATH")
+    found = shutil.which(given) if given else Chromium.find_browser(skip_local=False)
+    if not found:
+        raise InputError(
+            "Images are drawn by Chrome or Chromium, and neither was found. Install one, or set BROWSER_PATH "
+            "to it, or save as .html."
+        )
+    return str(found)
+
+
+def _image(figure: Figure, kind: str) -> bytes:
+    import kaleido
+
+    width = max(_IMAGE_WIDTH, (figure.layout.meta or {}).get("min_width", 0))
+    options = {"format": kind, "width": width, "height": figure.layout.height, "scale": 2 if kind == "png" else 1}
+    # Unless told otherwise, kaleido fetches MathJax from the network.
+    return kaleido.calc_fig_sync(figure, opts=options, kopts={"path": _find_chrome(), "mathjax": False})

@@ -1,0 +1,191 @@
+"""Study files and presets: read, check, and expand into a plan. docs/study-files.md is the reference."""
+
+import itertools
+import math
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from interp.errors import InputError, choose, normal_name, unknown
+from interp.model.ablations import Ablation, find_ablations
+from interp.settings import Settings
+from interp.study.plan import Cell, Expectation, Plan, describe, folder_name
+from interp.task.tables import decode
+from interp.training.recipes import MAX_SEED, SECTIONS, build_spec
+
+MAX_RUNS = 10_000
+_MAX_FILE_BYTES = 1_000_000
+_PRESETS = resources.files("interp.study") / "presets"
+
+
+def _printable(name: str) -> str:
+    if not name.strip() or not name.isprintable():
+        raise InputError(f"{name!r} is empty or has unprintable characters. Use plain text.")
+    return name.strip()
+
+
+def _minutes(time: Any) -> Any:
+    """Slurm's own `H:MM:SS` and `D-H:MM:SS` are accepted too."""
+    if not isinstance(time, str):
+        return time
+    days, _, clock = time.rpartition("-")
+    parts = [days or "0", *clock.split(":")]
+    if len(parts) != 4 or not all(part.isdecimal() for part in parts):
+        raise InputError(f'{time!r} is not a time. Give minutes, or "H:MM:SS".')
+    return math.ceil(sum(int(part) * weight for part, weight in zip(parts, (1440, 60, 1, 1 / 60), strict=True)))
+
+
+Name = Annotated[str, AfterValidator(_printable)]
+SlurmName = Annotated[str, Field(pattern=r"^[\w.,-]+$")]
+
+
+class SlurmOptions(Settings):
+    partition: SlurmName | None = None
+    account: SlurmName | None = None
+    time: Annotated[int, BeforeValidator(_minutes)] = Field(60, ge=1)
+    gpus: int = Field(0, ge=0, le=1)
+    memory_gb: int | None = Field(None, ge=1)
+    max_parallel: int = Field(256, ge=1)
+
+
+class _Sections(Settings):
+    task: dict[str, Any] = {}
+    model: dict[str, Any] = {}
+    training: dict[str, Any] = {}
+
+    @classmethod
+    def _unknown_key(cls, spelling: str) -> str:
+        for section, spec in SECTIONS.items():
+            if spelling.lower() in spec.model_fields:
+                return f"{spelling!r} belongs in {section}. Write it as {section}.{spelling} = ..."
+        return super()._unknown_key(spelling)
+
+    def values(self, place: str) -> dict[str, Any]:
+        """Every setting by its own name."""
+        values = {}
+        for section, spec in SECTIONS.items():
+            for spelling, value in getattr(self, section).items():
+                try:
+                    key = spec.key(spelling)
+                    if key in values:
+                        raise InputError(f"{key} is given twice. Remove one.")
+                except InputError as error:
+                    raise InputError(f"{place}: [{section}]: {error}") from None
+                values[key] = value
+        return values
+
+
+class _Variant(_Sections):
+    name: Name = Field(max_length=60)
+    ablations: Any = ()
+    baseline: str | None = None
+    expect: Expectation | None = None
+
+
+class _StudyFile(_Sections):
+    name: Name = Field("Study", max_length=200)
+    seeds: list[Annotated[int, Field(ge=0, le=MAX_SEED)]] = Field([0, 1, 2], min_length=1, strict=False)
+    slurm: SlurmOptions = SlurmOptions()
+    variant: list[_Variant] = Field(min_length=1, strict=False)
+
+
+def preset_names() -> list[str]:
+    return sorted(entry.name.removesuffix(".toml") for entry in _PRESETS.iterdir())
+
+
+def read_study(source: str | Path | Mapping[str, Any]) -> tuple[Plan, SlurmOptions]:
+    """A preset's name, a TOML file, or the same structure as a dict, where ablations may be objects."""
+    if isinstance(source, Mapping):
+        return _expand(source, None, None)
+    path = Path(source)
+    if normal_name(str(source)) in preset_names() and not path.is_file():
+        origin = normal_name(str(source))
+        text = (_PRESETS / f"{origin}.toml").read_text(encoding="utf-8")
+    elif path.is_file():
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise InputError(f"{path} is over the limit of 1 MB for a study file. Is it the right file?")
+        try:
+            origin, text = path.name, decode(path.read_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
+    else:
+        raise InputError(f"There is no study file {source}. {unknown('preset', source, preset_names())}")
+    try:
+        return _expand(tomllib.loads(text), origin, text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{origin} is not valid TOML: {error}. Mend that line.") from None
+
+
+def _expand(values: Mapping[str, Any], origin: str | None, text: str | None) -> tuple[Plan, SlurmOptions]:
+    place = origin or "The study"
+    study = _StudyFile.parse(dict(values), place)
+    shared = study.values(place)
+    sweeps = {key: list(value) for key, value in shared.items() if isinstance(value, list | tuple | range)}
+    runs = len(study.seeds) * len(study.variant) * math.prod(map(len, sweeps.values()))
+    if runs > MAX_RUNS:
+        raise InputError(f"{place} has {runs:,} runs, over the limit of {MAX_RUNS:,}. Split it, or sweep less.")
+    _require_distinct(study.seeds, f"{place}: seeds")
+    _require_distinct([variant.name for variant in study.variant], f"{place}: variant names")
+    for key, options in sweeps.items():
+        _require_distinct(options, f"{place}: {key}")
+
+    cells = []
+    for point in itertools.product(*sweeps.values()):
+        swept = dict(zip(sweeps, point, strict=True))
+        fields = build_spec(shared | swept, [], place).fields()
+        setting = {key: fields[key] for key in swept if len(sweeps[key]) > 1}
+        for number, variant in enumerate(study.variant, start=1):
+            where = f"{place}: variant #{number} ({', '.join([variant.name, *describe(setting)])})"
+            overrides = variant.values(where)
+            if clash := [key for key in overrides if key in setting]:
+                raise InputError(f"{where} sets {clash[0]}, which the study sweeps. Remove one of the two.")
+            try:
+                ablations = _ablations(variant)
+                baseline = _baseline(study, variant)
+            except InputError as error:
+                raise InputError(f"{where}: {error}") from None
+            spec = build_spec(shared | swept | overrides, ablations, where)
+            cells.append(
+                Cell(
+                    variant=variant.name,
+                    setting=setting,
+                    ablations=[ablation.name for ablation in ablations],
+                    removes=[ablation.removes for ablation in ablations],
+                    baseline=baseline,
+                    expect=variant.expect,
+                    spec=spec,
+                    folder=folder_name(variant.name, spec),
+                )
+            )
+    return Plan(name=study.name, origin=origin, text=text, seeds=study.seeds, cells=cells), study.slurm
+
+
+def _require_distinct(values: list[Any], place: str) -> None:
+    if not values:
+        raise InputError(f"{place}: the list is empty. Give at least one value.")
+    seen = set()
+    for value in values:
+        if (spelling := normal_name(str(value))) in seen:
+            raise InputError(f"{place}: {value!r} is a duplicate. Give each only once.")
+        seen.add(spelling)
+
+
+def _ablations(variant: _Variant) -> list[Ablation]:
+    if not isinstance(variant.ablations, str | Ablation | list | tuple):
+        raise InputError(f'ablations should be a list such as ["no-pos"], not {variant.ablations!r}.')
+    return find_ablations(variant.ablations)
+
+
+def _baseline(study: _StudyFile, variant: _Variant) -> str | None:
+    """The one it names; else the variant called `baseline`; else the first without ablations."""
+    names = [other.name for other in study.variant]
+    if variant.baseline is not None:
+        name = choose("baseline", variant.baseline, names)
+    else:
+        called = [name for name in names if normal_name(name) == "baseline"]
+        name = [*called, *(other.name for other in study.variant if not other.ablations), variant.name][0]
+    return None if name == variant.name else name

@@ -1,0 +1,82 @@
+"""Do the runs that are not done: here, or on Slurm."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from interp import machine
+from interp.errors import check_range, choose
+from interp.model.transformer import find_engine
+from interp.runs.fitting import Job, OnProgress, Progress
+from interp.study import scheduling, slurm
+from interp.study.definition import SlurmOptions
+from interp.study.folder import StudyFolder
+from interp.study.plan import Plan
+from interp.study.scheduling import Stack
+from interp.study.workers import Failed, Workers
+from interp.training import cost
+
+_MAX_JOBS = 1024
+_BYTES_PER_WORKER = 1 << 30  # with torch and transformer_lens imported
+_ASSUMED_GPU_BYTES = 8 << 30  # A cluster's GPUs cannot be seen from where jobs are submitted.
+
+
+def count_workers(jobs: int | None, bytes_each: int = 0) -> int:
+    if jobs is not None:
+        check_range("--jobs", jobs, 1, _MAX_JOBS)
+        return jobs
+    return max(1, min(machine.usable_cores(), machine.usable_memory() // (_BYTES_PER_WORKER + bytes_each)))
+
+
+@dataclass(frozen=True)
+class Executor:
+    """Where and how widely a study trains."""
+
+    engine: str
+    devices: tuple[str, ...]
+    workers: int
+    memory: int
+    cluster: SlurmOptions | None
+
+    @classmethod
+    def choose(cls, plan: Plan, name: str, options: SlurmOptions, jobs: int | None, device: str, engine: str) -> "Executor":
+        """Refuses whatever can be known to fail before any work is done."""
+        specs = [cell.spec for cell in plan.cells]
+        for spec in specs:
+            find_engine(engine, spec.model)
+        if choose("executor", name, ["local", "slurm"]) == "slurm":
+            device = machine.device_name(device).replace("auto", "cuda" if options.gpus else "cpu")
+            return cls(engine, (device,), count_workers(jobs) if jobs is not None else 1 if options.gpus else options.max_parallel, _ASSUMED_GPU_BYTES, options)
+        device, largest = machine.find_device(device), max(specs, key=cost.memory_bytes)
+        cost.check_fits(largest, device)
+        devices = tuple(f"cuda:{index}" for index in range(torch.cuda.device_count())) if device == "cuda" else (device,)
+        workers = count_workers(jobs, cost.memory_bytes(largest))
+        workers = workers if device == "cpu" else min(workers, len(devices))
+        return cls(engine, devices, workers, min(map(machine.usable_memory, devices)), None)
+
+    def stacks(self, jobs: Sequence[Job]) -> list[Stack]:
+        return scheduling.stacks(jobs, self.engine, self.devices, self.workers, self.memory)
+
+    def train(self, jobs: Sequence[Job], folder: StudyFolder, pool: Workers, progress: OnProgress) -> dict[Path, str]:
+        """Why each run that failed did."""
+        if self.cluster:
+            slurm.wait_for_earlier_jobs(folder, progress)
+            planned = self.stacks(jobs)
+            return slurm.train(planned, self.cluster, folder, progress) if planned else {}
+
+        planned, failures = self.stacks(jobs), {}
+        done, total = [0] * len(planned), sum(stack.steps for stack in planned)
+
+        def advance(index: int, steps: int) -> None:
+            done[index] = steps
+            progress(Progress("training", sum(done), total))
+
+        for index, outcome in pool.map(planned, self.workers, advance):
+            stack = planned[index]
+            if isinstance(outcome, Failed):
+                outcome = {job.path: outcome.reason for job in stack.jobs if not job.folder.finished}
+            failures |= outcome
+            advance(index, stack.steps)
+        return failures

@@ -1,0 +1,73 @@
+"""The study folder's paths and format."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from interp import files
+from interp.errors import InputError
+from interp.runs.fitting import Job
+from interp.study.plan import Cell, Plan
+
+FORMAT = 1
+_WAIT_FOR_OTHER_SHARDS = 60
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    path: Path
+
+    @property
+    def _plan(self) -> Path:
+        return self.path / "study.json"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.csv"
+
+    @property
+    def slurm_logs(self) -> Path:
+        return self.path / "slurm"
+
+    @property
+    def exists(self) -> bool:
+        with files.writing_to(self.path):
+            return self._plan.is_file()
+
+    def job(self, cell: Cell, seed: int) -> Job:
+        path = self.path / "runs" / cell.folder / f"seed-{seed}"
+        return Job(cell.spec.replace(seed=seed), path, cell.variant, tuple(cell.ablations))
+
+    def read_plan(self) -> Plan:
+        stored = files.read_versioned(self._plan, FORMAT)
+        try:
+            return Plan.parse(stored)
+        except InputError as error:
+            raise files.damaged(self._plan, f"damaged ({str(error).rstrip('.')})") from None
+
+    def check_holds(self, plan: Plan) -> None:
+        """A study may grow or change under its own name. Another study's results are never replaced."""
+        try:
+            files.require_unused(self.path)
+            return
+        except InputError:
+            if not self.exists:  # Asked second: another shard may be creating the study right now.
+                raise
+        if (name := self.read_plan().name) != plan.name:
+            raise InputError(f"{self.path} holds another study, {name!r}. Choose another folder with --out.")
+
+    @contextmanager
+    def claimed(self, plan: Plan, shared: bool) -> Iterator[None]:
+        """Record the plan, and hold the folder. Shards only take turns to record it."""
+        with files.locked(self.path, _WAIT_FOR_OTHER_SHARDS if shared else 0):
+            self.check_holds(plan)
+            files.write_json(self._plan, {"format": FORMAT, **plan.model_dump(mode="json")})
+            if not shared:
+                yield
+        if shared:
+            yield

@@ -1,0 +1,35 @@
+"""One finished run, reduced to a row of results.csv."""
+
+from pathlib import Path
+from typing import Any
+
+from interp.analysis.learning import steps_to_learn
+from interp.analysis.observation import Observation
+from interp.analysis.result import Result
+from interp.analysis.stats import Share
+from interp.runs.run import Run
+from interp.study.plan import Cell
+
+_MEASURES = (
+    *("free_running", "free_running_low", "free_running_high", "teacher_forced", "problems", "final_loss"),
+    *("steps_to_99", "cause", "columns", "still_improving", "verdict"),
+)
+
+
+def measure(run: Run, seen: Observation, verdict: Result) -> dict[str, Any]:
+    assert seen.problems
+    forced = Share.of(run.teacher_forced(seen.problems).correct(seen.problems))
+    values = (
+        *(seen.accuracy.value, seen.accuracy.low, seen.accuracy.high, forced.value, forced.total),
+        *(float(run.history["loss"].iloc[-1]), steps_to_learn(run.history)),
+        *(verdict.cause, verdict.columns, verdict.still_improving, verdict.headline),
+    )
+    return dict(zip(_MEASURES, values, strict=True))
+
+
+def row(cell: Cell, seed: int, path: Path, measures: dict[str, Any] | None, error: str | None) -> dict[str, Any]:
+    """`path` is relative to the study folder. A failed run has an `error` and no measures."""
+    task = {"digits": cell.spec.task.digits, "order": cell.spec.task.order}
+    identity = {"variant": cell.variant, **task, **{key: value for key, value in cell.setting.items() if key not in task}}
+    measured = measures or dict.fromkeys(_MEASURES)
+    return {**identity, "seed": seed, **measured, "run": path.as_posix(), "error": error}

@@ -1,0 +1,143 @@
+"""A whole study as one result: its tables, and the figures that compare its variants."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.analysis import figures
+from interp.analysis.result import Chart, Result
+from interp.analysis.stats import percent
+from interp.errors import shorten
+from interp.study import statistics
+from interp.study.plan import Plan, describe
+from interp.study.statistics import CellSummary
+
+# By run: the log steps, and the free-running accuracy at each.
+Curves = Mapping[str, tuple[list[int], list[float]]]
+
+_MOST_CURVES = 20
+_MOST_LISTED = 10
+BARS_CAPTION = (
+    "Mean exact match on held-out problems, with a dot for each seed. Solid bars are free-running: the model "
+    "writes its own answer. Hatched bars are teacher-forced; the two differ only if it can see the future."
+)
+CURVES_CAPTION = f"Free-running accuracy through training, a line for each seed (up to {_MOST_CURVES})."
+
+
+def colours(plan: Plan) -> dict[str, str]:
+    names = dict.fromkeys(cell.variant for cell in plan.cells)
+    return {name: figures.PALETTE[index % len(figures.PALETTE)] for index, name in enumerate(names)}
+
+
+def by_setting(summaries: Sequence[CellSummary]) -> dict[str, list[CellSummary]]:
+    groups: dict[str, list[CellSummary]] = {}
+    for summary in summaries:
+        groups.setdefault(", ".join(describe(summary.cell.setting)), []).append(summary)
+    return groups
+
+
+def statistics_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
+    """As text, for reading. The result's `cells` has the same as numbers."""
+    rows = []
+    for summary in summaries:
+        stats, count = summary.statistics(), len(summary.finished)
+        gap, (low, high) = stats["difference"], stats["difference_interval"]
+        middle = stats["median_steps_to_99"]
+        difference = "–" if math.isnan(gap) else f"{100 * gap:+z.1f}"
+        rows.append(
+            {
+                "variant": summary.cell.label,
+                "accuracy": stats["accuracy"],
+                "teacher_forced": stats["teacher_forced"],
+                "seeds at 99%": "{} of {} ({:.0%} to {:.0%})".format(stats["succeeded"], count, *stats["succeeded_interval"]),
+                "points from baseline": difference + ("" if math.isnan(low) else f" ({100 * low:+z.1f} to {100 * high:+z.1f})"),
+                "steps to 99%": f"{f'{middle:,}' if middle else 'never'} ({stats['reached_99']} of {count} got there)",
+                "causes": ", ".join(f"{cause} ×{times}" for cause, times in stats["causes"].items()) or "–",
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def overview(plan: Plan, summaries: Sequence[CellSummary], curves: Curves, paths: dict[str, str]) -> Result:
+    rows = [row for summary in summaries for row in summary.rows]
+    runs = pd.DataFrame(rows).astype({"steps_to_99": "Int64", "problems": "Int64"})
+    failed = [{key: row[key] for key in ("variant", "seed", "run", "error")} for row in rows if row["error"]]
+    judged = [(summary, found) for summary in summaries if (found := summary.prediction())]
+    warnings = statistics.warnings(plan, summaries)
+    summary = [
+        f"{len(rows) - len(failed):,} of {len(rows):,} runs finished. Report: {paths['report']}",
+        *(f"Failed: {run['run']}: {run['error']}" for run in failed[:_MOST_LISTED]),
+        *(f"Warning: {warning}" for warning in warnings[:_MOST_LISTED]),
+    ]
+    predictions = [{"variant": own.cell.label, **{k: found[k] for k in ("expected", "outcome", "evidence")}} for own, found in judged]
+    tables = {"runs": runs, "over_seeds": statistics_table(summaries), "predictions": pd.DataFrame(predictions)}
+    data = {
+        "name": plan.name,
+        **paths,
+        "runs": runs,
+        "cells": [own.statistics() for own in summaries],
+        "predictions": [found for _, found in judged],
+        "warnings": warnings,
+        "failed": failed,
+    }
+    charts, palette = {}, colours(plan)
+    for setting, own in by_setting(summaries).items():
+        suffix, lead = (f" {setting}", f"{setting}: ") if setting else ("", "")
+        charts[f"accuracy{suffix}"] = Chart(lead + BARS_CAPTION, partial(accuracy_bars, own, palette))
+        charts[f"learning{suffix}"] = Chart(lead + CURVES_CAPTION, partial(learning_curves, own, palette, curves))
+    return Result(plan.name, summary, tables, data, charts, ("runs",))
+
+
+def accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) -> go.Figure:
+    names = [summary.cell.variant for summary in summaries]
+    shades, stats = [palette[name] for name in names], [summary.statistics() for summary in summaries]
+    traces: list[Any] = []
+    for mean, each, shift in (("accuracy", "free_running", -0.19), ("teacher_forced", "teacher_forced", 0.19)):
+        hatching = {"pattern": {"shape": "/", "size": 5, "solidity": 0.35}} if shift > 0 else {}
+        traces.append(
+            go.Bar(
+                y=[place + shift for place in range(len(names))],
+                x=figures.rounded([own[mean] for own in stats]),
+                orientation="h",
+                width=0.34,
+                marker={"color": shades, **hatching},
+                hovertext=[f"{each.replace('_', '-')}: {percent(own[mean])}" for own in stats],
+                hoverinfo="text",
+            )
+        )
+        dots = [(place + shift, row) for place, summary in enumerate(summaries) for row in summary.finished]
+        traces.append(
+            go.Scatter(
+                y=[place for place, _ in dots],
+                x=figures.rounded([row[each] for _, row in dots]),
+                mode="markers",
+                marker={"color": "white", "size": 6, "line": {"color": "#222", "width": 1.2}},
+                hovertext=[f"seed {row['seed']}: {percent(row[each])}" for _, row in dots],
+                hoverinfo="text",
+            )
+        )
+    x = {"title": "exact match", "showgrid": True, **figures.SHARE_AXIS}
+    y = {"range": [len(names) - 0.5, -0.5], "showgrid": False, **figures.ticks([shorten(name, 24) for name in names])}
+    return figures.figure(traces, x, y, max(300, 80 + 44 * len(names)), showlegend=False, barmode="overlay")
+
+
+def learning_curves(summaries: Sequence[CellSummary], palette: dict[str, str], curves: Curves) -> go.Figure:
+    traces = []
+    for summary in summaries:
+        name = summary.cell.variant
+        own = [curves[row["run"]] for row in summary.finished[:_MOST_CURVES]]
+        traces.append(
+            go.Scatter(
+                x=[value for steps, _ in own for value in (*steps, None)],
+                y=[value for _, accuracy in own for value in (*figures.rounded(accuracy), None)],
+                name=figures.text(shorten(name, 24)),
+                mode="lines" if all(len(steps) > 1 for steps, _ in own) else "markers",
+                line={"color": palette[name], "width": 1.5},
+            )
+        )
+    y = {"title": "accuracy", **figures.SHARE_AXIS}
+    return figures.figure(traces, {"title": "training step"}, y, 300 + 16 * max(0, len(traces) - 4), showlegend=True)

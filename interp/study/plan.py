@@ -1,0 +1,79 @@
+"""A study with every value resolved: the form that is trained, stored and reported."""
+
+import hashlib
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from interp.analysis.diagnosis.verdict import CAUSES
+from interp.errors import InputError, choose
+from interp.settings import Settings
+from interp.training.recipes import RunSpec
+
+
+def _ordered(bounds: list[float]) -> list[float]:
+    if len(bounds) != 2 or not 0 <= bounds[0] <= bounds[1] <= 1:
+        raise InputError(f"must be [lowest, highest] as fractions from 0 to 1, such as [0.1, 0.9], not {bounds}.")
+    return bounds
+
+
+Range = Annotated[list[float], AfterValidator(_ordered)]
+Cause = Annotated[str, AfterValidator(lambda name: choose("cause", name, CAUSES))]
+
+
+class Expectation(Settings):
+    """A prediction about each run of a variant. It holds if all its parts do."""
+
+    accuracy: Range | None = None
+    teacher_forced: Range | None = None
+    cause: Cause | None = None
+
+    @model_validator(mode="after")
+    def _predicts_something(self) -> Self:
+        if not (self.accuracy or self.teacher_forced or self.cause):
+            raise InputError("is empty. Give accuracy, teacher_forced or cause, or leave it out.")
+        return self
+
+
+class Cell(Settings):
+    """One variant at one point of the sweep, to be trained on every seed."""
+
+    variant: str
+    setting: dict[str, Any]  # the swept values
+    ablations: list[str]
+    removes: list[str]
+    baseline: str | None  # the variant that it is compared with, at the same setting
+    expect: Expectation | None
+    spec: RunSpec  # with seed 0
+    folder: str = Field(pattern=r"^[a-z0-9][a-z0-9-]*$")
+
+    @property
+    def label(self) -> str:
+        return ", ".join([self.variant, *describe(self.setting)])
+
+
+class Plan(Settings):
+    name: str
+    origin: str | None  # the preset or file name
+    text: str | None  # the study file as written
+    seeds: list[int]
+    cells: list[Cell]
+
+    def baseline_of(self, cell: Cell) -> Cell | None:
+        return next((c for c in self.cells if c.variant == cell.baseline and c.setting == cell.setting), None)
+
+
+def describe(values: dict[str, Any]) -> list[str]:
+    return [value if key == "order" else f"{key} {value}" for key, value in values.items()]
+
+
+def slug(name: str) -> str:
+    """Safe as a folder name on every system, whatever `name` holds."""
+    return re.sub("[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "unnamed"
+
+
+def folder_name(variant: str, spec: RunSpec) -> str:
+    """It follows from the name and the spec, so a study that grows finds the runs it already has."""
+    digest = hashlib.sha256(f"{variant.casefold()} {spec.model_dump_json()}".encode()).hexdigest()
+    return f"{slug(variant)}-{spec.task.order}-{digest[:8]}"

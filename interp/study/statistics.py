@@ -1,0 +1,138 @@
+"""What a cell's seeds say together, and whether its prediction held."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median_high
+from typing import Any
+
+from interp.analysis.learning import LEARNED
+from interp.analysis.stats import Share, mean_interval, percent
+from interp.study.plan import Cell, Expectation, Plan
+
+# With fewer seeds, even a unanimous result leaves the true share anywhere from about a half up.
+ENOUGH_SEEDS = 5
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class CellSummary:
+    cell: Cell
+    rows: Sequence[Row]  # one per seed, failed runs too
+    baseline: "CellSummary | None"
+
+    @property
+    def finished(self) -> list[Row]:
+        return [row for row in self.rows if row["error"] is None]
+
+    @property
+    def causes(self) -> dict[str, int]:
+        return dict(Counter(row["cause"] for row in self.finished).most_common())
+
+    @property
+    def differences(self) -> list[str]:
+        """Exactly what differs from the baseline's spec."""
+        changed = self.baseline.cell.spec.differences(self.cell.spec) if self.baseline else {}
+        return [f"{key}: {old} → {new}" for key, (old, new) in changed.items()]
+
+    def statistics(self) -> dict[str, Any]:
+        accuracy = {row["seed"]: row["free_running"] for row in self.finished}
+        succeeded = Share(sum(value >= LEARNED for value in accuracy.values()), len(accuracy))
+        # A seed's two runs share their initial weights and batches, so they are compared in pairs.
+        theirs = self.baseline.finished if self.baseline else []
+        gaps = [accuracy[row["seed"]] - row["free_running"] for row in theirs if row["seed"] in accuracy]
+        paired = mean_interval(gaps) if gaps else dict.fromkeys(("mean", "low", "high"), math.nan)
+        # A run that never gets there counts as slower than all that do.
+        steps = [row["steps_to_99"] or math.inf for row in self.finished]
+        middle = median_high(steps) if steps else math.inf
+        return {
+            "variant": self.cell.variant,
+            "setting": self.cell.setting,
+            "seeds": len(self.rows),
+            "failed": len(self.rows) - len(accuracy),
+            "accuracies": list(accuracy.values()),
+            "accuracy": fmean(accuracy.values()) if accuracy else math.nan,
+            "teacher_forced": fmean(row["teacher_forced"] for row in self.finished) if accuracy else math.nan,
+            "succeeded": succeeded.hits,
+            "succeeded_interval": [succeeded.low, succeeded.high],
+            "difference": paired["mean"],
+            "difference_interval": [max(paired["low"], -1.0), min(paired["high"], 1.0)],
+            "reached_99": sum(step < math.inf for step in steps),
+            "median_steps_to_99": middle if middle < math.inf else None,
+            "causes": self.causes,
+            "differences": self.differences,
+        }
+
+    def prediction(self) -> dict[str, Any] | None:
+        """Confirmed if it holds on every seed, refuted if on none. A failed run could have gone either way."""
+        expect = self.cell.expect
+        if expect is None:
+            return None
+        held, seeds = sum(_holds(expect, row) for row in self.finished), len(self.rows)
+        outcome = "confirmed" if held == seeds else "refuted" if not held and len(self.finished) == seeds else "inconclusive"
+        expected, found = [], []
+        for name, bounds, key in _ranges(expect):
+            expected.append(f"{name} {percent(bounds[0])} to {percent(bounds[1])}")
+            if values := sorted(row[key] for row in self.finished):
+                found.append(f"{name} " + " to ".join(dict.fromkeys(map(percent, (values[0], values[-1])))))
+        if expect.cause:
+            expected.append(expect.cause)
+            found += [f"{cause} on {count}" for cause, count in self.causes.items()]
+        if failed := seeds - len(self.finished):
+            found.append(f"{failed} failed")
+        return {
+            "variant": self.cell.variant,
+            "setting": self.cell.setting,
+            "expected": ", ".join(expected),
+            "outcome": outcome,
+            "held": held,
+            "seeds": seeds,
+            "evidence": f"held on {held} of {seeds} seed{'s' * (seeds > 1)}; found {', '.join(found)}",
+        }
+
+
+def _ranges(expect: Expectation) -> list[tuple[str, list[float], str]]:
+    parts = (("accuracy", expect.accuracy, "free_running"), ("teacher-forced", expect.teacher_forced, "teacher_forced"))
+    return [(name, bounds, key) for name, bounds, key in parts if bounds]
+
+
+def _holds(expect: Expectation, row: Row) -> bool:
+    within = all(bounds[0] <= row[key] <= bounds[1] for _, bounds, key in _ranges(expect))
+    return within and expect.cause in (None, row["cause"])
+
+
+def summarise(plan: Plan, rows: Mapping[str, Sequence[Row]]) -> list[CellSummary]:
+    """`rows` holds each cell's runs, by the cell's folder."""
+
+    def summary(cell: Cell, baseline: Cell | None) -> CellSummary:
+        return CellSummary(cell, rows[cell.folder], summary(baseline, None) if baseline else None)
+
+    return [summary(cell, plan.baseline_of(cell)) for cell in plan.cells]
+
+
+def warnings(plan: Plan, summaries: Sequence[CellSummary]) -> list[str]:
+    found = []
+    for baseline in {s.baseline.cell.folder: s.baseline for s in summaries if s.baseline}.values():
+        if weak := [row for row in baseline.finished if row["free_running"] < LEARNED]:
+            found.append(
+                f"The baseline ({baseline.cell.label}) is under {LEARNED:.0%} on {len(weak)} of {len(baseline.rows)} "
+                f"seeds (lowest: {percent(min(row['free_running'] for row in weak))}), so a comparison with it "
+                "means little there. Train for more steps."
+            )
+    for summary in summaries:
+        name, differences = summary.cell.variant, summary.differences
+        if len(differences) > 1:
+            found.append(
+                f"{name} differs from its baseline in {len(differences)} things ({'; '.join(differences)}), so a "
+                "difference in results cannot be put down to any one of them."
+            )
+        elif summary.baseline and not differences:
+            found.append(f"{name} does not differ from its baseline at all. Did you leave out its ablations?")
+    if (seeds := len(plan.seeds)) < ENOUGH_SEEDS:
+        found.append(
+            f"{seeds} seed{'s are' if seeds > 1 else ' is'} too few for firm statistics: what happens on all of them may "
+            f"happen on as few as {percent(Share(seeds, seeds).low)} of seeds. Add seeds; only the new ones are trained."
+        )
+    return list(dict.fromkeys(found))

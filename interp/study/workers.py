@@ -1,0 +1,132 @@
+"""Single-threaded worker processes on this machine.
+
+The standard pools fail every task when one worker dies, outlive a killed parent, and re-import the
+caller's script. Here a dead worker costs one task, and a worker exits as soon as its pipe closes.
+"""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, Any, Self
+
+from interp import machine
+from interp.errors import InputError
+
+# A task is called with its worker's number, and a function that sends the parent a note.
+Task = Callable[[int, Callable[[Any], None]], Any]
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+
+
+def _attempt(task: Task, worker: int, notify: Callable[[Any], None]) -> Any:
+    try:
+        return task(worker, notify)
+    except Exception as error:
+        return Failed(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
+
+
+class Workers:
+    """Started when first needed, and kept between calls to `map`, since importing torch takes seconds."""
+
+    def __init__(self) -> None:
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._events: queue.SimpleQueue[tuple[int, str, Any]] = queue.SimpleQueue()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in list(self._processes):
+            self._stop(worker)
+
+    def map(
+        self, tasks: Sequence[Task], count: int, on_note: Callable[[int, Any], None] = lambda task, note: None
+    ) -> Iterator[tuple[int, Any]]:
+        """Each task's index and its result, or `Failed`, as they finish. One worker means this process."""
+        if count == 1:
+            for index, task in enumerate(tasks):
+                with machine.cpu_threads(1):
+                    result = _attempt(task, 0, lambda note, index=index: on_note(index, note))  # type: ignore[misc]
+                yield index, result
+            return
+        waiting, running = list(enumerate(tasks))[::-1], dict[int, int]()
+        while waiting or running:
+            for worker in range(count):
+                if waiting and worker not in running:
+                    running[worker], task = waiting.pop()
+                    self._send(worker, task)
+            worker, kind, value = self._events.get()
+            if kind == "died":
+                status = self._stop(worker)
+                value = Failed(f"Its worker died with status {status}, perhaps out of memory. Repeat the command.")
+            if kind == "note":
+                on_note(running[worker], value)
+            elif worker in running:
+                yield running.pop(worker), value
+
+    def _send(self, worker: int, task: Task) -> None:
+        if worker not in self._processes:
+            single = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+            self._processes[worker] = started = subprocess.Popen(
+                [sys.executable, "-P", "-c", "from interp.study.workers import serve; serve()"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | single | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                start_new_session=True,  # Ctrl-C goes to the parent alone, which then stops the workers.
+            )
+            threading.Thread(target=self._listen, args=(worker, started.stdout), daemon=True).start()
+        with suppress(OSError):  # If it is dead, its listener says so.
+            _write(self._processes[worker].stdin, (worker, task))
+
+    def _listen(self, worker: int, pipe: IO[bytes]) -> None:
+        with pipe, suppress(Exception):
+            while True:
+                self._events.put((worker, *pickle.load(pipe)))
+        self._events.put((worker, "died", None))
+
+    def _stop(self, worker: int) -> int:
+        process = self._processes.pop(worker)
+        process.kill()
+        with suppress(OSError):
+            assert process.stdin
+            process.stdin.close()
+        return process.wait()
+
+
+def _write(pipe: Any, message: object) -> None:
+    pipe.write(pickle.dumps(message))
+    pipe.flush()
+
+
+def serve() -> None:
+    """A worker's whole life."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # A stray print must not corrupt the replies.
+    requests: queue.SimpleQueue[tuple[int, Task]] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                requests.put(pickle.load(sys.stdin.buffer))
+        finally:
+            os._exit(1)
+
+    def reply(kind: str, value: object) -> None:
+        try:
+            _write(replies, (kind, value))
+        except BrokenPipeError:
+            os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        worker, task = requests.get()
+        reply("done", _attempt(task, worker, lambda note: reply("note", note)))
