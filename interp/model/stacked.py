@@ -11,6 +11,7 @@ activations, so work is moved from the activations to the weights wherever algeb
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -26,8 +27,13 @@ from interp.model.weights import Weights
 
 # Multiplied-out circuits are d_model wide for every head, which stops paying beyond a few heads.
 _MAX_FOLDED_HEADS = 3
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu_, "gelu": F.gelu, "silu": F.silu}
 
-Stream = Float[Tensor, "seed problem position d_model"]
+# A row for each position of each problem. Few reshapes matter: every torch call costs as much as
+# some 100,000 multiplications.
+Stream = Float[Tensor, "seed row d_model"]
+Matrix = Float[Tensor, "seed d_in d_out"]
+Bias = Float[Tensor, "seed 1 d_out"]
 
 
 def supports(spec: ModelSpec) -> bool:
@@ -38,100 +44,124 @@ def logits(
     spec: ModelSpec, weights: Weights, tokens: Int[Tensor, "seed problem position"], first: int
 ) -> Float[Tensor, "seed problem query token"]:
     """The logits at positions `first` and later."""
-    return _Transformer(spec, weights).forward(tokens, first)
+    return _Pass(spec, weights, *tokens.shape).forward(tokens, first)
 
 
 @dataclass
-class _Transformer:
+class _Pass:
     spec: ModelSpec
     weights: Weights
+    seeds: int
+    problems: int
+    length: int
 
     def forward(self, tokens: Int[Tensor, "seed problem position"], first: int) -> Float[Tensor, "..."]:
+        spec = self.spec
+        folded = spec.positions != "rotary" and spec.heads <= _MAX_FOLDED_HEADS
+        attention = self.folded_attention if folded else self.attention
+
         table, rows = self.embed(tokens)
         resid = _look_up(table, rows)
-        for layer in range(self.spec.layers):
-            block = f"blocks.{layer}"
-            start = first if layer == self.spec.layers - 1 else 0
+        for layer in range(spec.layers):
+            block, start = f"blocks.{layer}", first if layer == spec.layers - 1 else 0
             normed = _look_up(self.normalise(table), rows) if layer == 0 else self.normalise(resid)
-            folded = self.spec.positions != "rotary" and self.spec.heads <= _MAX_FOLDED_HEADS
-            attend = self.folded_attention if folded else self.attention
-            resid = attend(block, normed, start) + (resid[:, :, start:] if start else resid)
-            if self.spec.mlp:
-                resid = self.mlp(block, self.normalise(resid)) + resid
-        unembed = self.weights["embed.W_E"].mT if self.spec.tied else self.weights["unembed.W_U"]
-        return _linear(self.normalise(resid), *self.reading("ln_final", unembed))
+            resid = attention(block, normed, start).add_(self.from_position(start, resid))
+            if spec.mlp:
+                resid = self.mlp(block, self.normalise(resid)).add_(resid)
+        unembed = self.weights["embed.W_E"].mT if spec.tied else self.weights["unembed.W_U"]
+        out = _linear(self.normalise(resid), *_reading(self.layernorm("ln_final"), unembed))
+        return out.view(self.seeds, self.problems, self.length - first, -1)
 
-    def embed(
-        self, tokens: Int[Tensor, "seed problem position"]
-    ) -> tuple[Float[Tensor, "seed token position d_model"], Int[Tensor, "seed problem position"]]:
+    def embed(self, tokens: Int[Tensor, "seed problem position"]) -> tuple[Stream, Int[Tensor, "seed row"]]:
         """The embedding of every (token, position), and the row of that table for each of `tokens`."""
-        seeds, _, length = tokens.shape
-        table = self.weights["embed.W_E"][:, :, None]
+        table, places = self.weights["embed.W_E"], 1
         if self.spec.positions == "learned":
-            table = table + self.weights["pos_embed.W_pos"][:, None, :length]
-        _, vocabulary, places, _ = table.shape
-        seed = torch.arange(seeds, device=tokens.device)[:, None, None]
-        place = torch.arange(places, device=tokens.device)
-        return self.writing(table), tokens * places + (seed * (vocabulary * places) + place)
+            places = self.weights["pos_embed.W_pos"].shape[1]
+            table = (table.unsqueeze(2) + self.weights["pos_embed.W_pos"].unsqueeze(1)).flatten(1, 2)
+        offsets = _row_offsets(self.seeds, table.shape[1], self.length, places, tokens.device)
+        return self.writing(table), torch.add(offsets, tokens, alpha=places).flatten(1)
 
-    def folded_attention(self, block: str, normed: Stream, start: int) -> Float[Tensor, "..."]:
-        seeds, problems, length, d_model = normed.shape
-        w_q, w_k, w_v, w_o = (self.weights[f"{block}.attn.W_{x}"] for x in "QKVO")
-        if self.spec.layernorm:  # The shift adds the same to every key's score, which softmax ignores.
-            w_k = w_k * self.weights[f"{block}.ln1.w"][:, None, :, None]
-        qk = (w_q @ w_k.mT).transpose(1, 2).flatten(2) / math.sqrt(self.spec.d_head)
-        ov, shift = self.reading(f"{block}.ln1", self.writing(w_v @ w_o))
+    def folded_attention(self, block: str, normed: Stream, start: int) -> Stream:
+        heads, d_model = self.spec.heads, self.spec.d_model
+        w_q, w_k, w_v, w_o = (self.weights[f"{block}.attn.W_{x}"].flatten(0, 1) for x in "QKVO")
+        qk = torch.bmm(w_q, w_k.mT) / math.sqrt(self.spec.d_head)
+        ov = torch.bmm(w_v, w_o)
+        if heads > 1:
+            qk = rearrange(qk, "(seed head) query key -> seed query (head key)", head=heads)
+            ov = rearrange(ov, "(seed head) value out -> seed (head value) out", head=heads)
+        norm, norm_by_head = self.layernorm(f"{block}.ln1"), None
+        if norm:
+            norm_by_head = norm if heads == 1 else (norm[0].repeat(1, heads, 1), norm[1].repeat(1, 1, heads))
+            qk = qk * norm_by_head[0].mT  # The keys' shift adds the same to every score: softmax ignores it.
 
-        queries = _linear(normed[:, :, start:] if start else normed, *self.reading(f"{block}.ln1", qk))
-        stream = normed.flatten(0, 1)
-        scores = torch.bmm(queries.view(seeds * problems, -1, d_model), stream.mT)
-        mixed = torch.bmm(self.pattern(scores, start, self.spec.heads), stream)
-        return _linear(mixed.view(seeds, problems, length - start, -1), ov.flatten(1, 2), shift)
+        queries = _linear(self.from_position(start, normed), *_reading(norm, qk))
+        sequences = normed.view(-1, self.length, d_model)
+        scores = torch.bmm(queries.view(len(sequences), -1, d_model), sequences.mT)
+        mixed = torch.bmm(self.pattern(scores, start, heads), sequences)
+        return _linear(mixed.view(self.seeds, -1, heads * d_model), *_reading(norm_by_head, self.writing(ov)))
 
-    def attention(self, block: str, normed: Stream, start: int) -> Float[Tensor, "..."]:
+    def attention(self, block: str, normed: Stream, start: int) -> Stream:
         """Attention as it is usually written, for rotary positions and for many heads."""
+        sizes, norm = {"b": self.problems, "h": self.spec.heads}, self.layernorm(f"{block}.ln1")
 
-        def project(name: str, stream: Tensor) -> Float[Tensor, "seed_problem_head position d_head"]:
+        def project(name: str, stream: Stream) -> Float[Tensor, "sequence position d_head"]:
             matrix = rearrange(self.weights[f"{block}.attn.W_{name}"], "s h model d -> s model (h d)")
-            projected = _linear(stream, *self.reading(f"{block}.ln1", matrix))
-            return rearrange(projected, "s b p (h d) -> (s b h) p d", h=self.spec.heads)
+            return rearrange(_linear(stream, *_reading(norm, matrix)), "s (b p) (h d) -> (s b h) p d", **sizes)
 
-        q, k, v = project("Q", normed[:, :, start:]), project("K", normed), project("V", normed)
+        q, k, v = project("Q", self.from_position(start, normed)), project("K", normed), project("V", normed)
         if self.spec.positions == "rotary":
             q, k = _rotate(q, start), _rotate(k, 0)
-        z = self.pattern(q @ k.mT / math.sqrt(self.spec.d_head), start, 1) @ v
-        z = rearrange(z, "(s b h) p d -> s b p (h d)", s=len(normed), h=self.spec.heads)
-        return _linear(z, self.writing(self.weights[f"{block}.attn.W_O"].flatten(1, 2)), None)
+        z = torch.bmm(self.pattern(torch.bmm(q, k.mT) / math.sqrt(self.spec.d_head), start, 1), v)
+        z = rearrange(z, "(s b h) p d -> s (b p) (h d)", **sizes)
+        return torch.bmm(z, self.writing(self.weights[f"{block}.attn.W_O"].flatten(1, 2)))
 
-    def pattern(self, scores: Float[Tensor, "batch row key"], start: int, heads: int) -> Float[Tensor, "..."]:
+    def pattern(self, scores: Float[Tensor, "sequence row key"], start: int, heads: int) -> Float[Tensor, "..."]:
         """Masked softmax. Each query position, from `start` on, has `heads` rows in a run."""
         if self.spec.causal:
-            scores = scores + _causal_mask(scores.shape[-1], start, heads, scores.device)
+            scores = scores.add_(_causal_mask(self.length, start, heads, scores.device))
         return scores.softmax(-1)
 
     def mlp(self, block: str, normed: Stream) -> Stream:
         w_in, b_in, w_out, b_out = (self.weights[f"{block}.mlp.{x}"] for x in ("W_in", "b_in", "W_out", "b_out"))
-        w_in, shift = self.reading(f"{block}.ln2", w_in)
-        hidden = _linear(normed, w_in, b_in if shift is None else b_in + shift)
-        hidden = getattr(F, self.spec.activation)(hidden)
-        return _linear(hidden, self.writing(w_out), self.writing(b_out))
+        hidden = _linear(normed, *_reading(self.layernorm(f"{block}.ln2"), w_in, b_in.unsqueeze(1)))
+        hidden = _ACTIVATIONS[self.spec.activation](hidden)
+        return _linear(hidden, self.writing(w_out), self.writing(b_out.unsqueeze(1)))
+
+    def from_position(self, start: int, stream: Stream) -> Stream:
+        if start == 0:
+            return stream
+        return stream.view(-1, self.length, self.spec.d_model)[:, start:].reshape(self.seeds, -1, self.spec.d_model)
 
     def normalise(self, stream: Stream) -> Stream:
         return _Normalise.apply(stream) if self.spec.layernorm else stream
 
-    def reading(
-        self, layernorm: str, matrix: Float[Tensor, "seed *head d_model out"]
-    ) -> tuple[Float[Tensor, "seed *head d_model out"], Float[Tensor, "seed out"] | None]:
-        """`matrix` with this LayerNorm's scale folded in, and the bias that its shift becomes."""
+    def layernorm(self, name: str) -> tuple[Matrix, Bias] | None:
+        """Its scale as a column and its shift as a row, ready for `_reading`."""
         if not self.spec.layernorm:
-            return matrix, None
-        shape = (len(matrix), *[1] * (matrix.ndim - 3), -1, 1)
-        scale, shift = (self.weights[f"{layernorm}.{x}"].view(shape) for x in "wb")
-        return matrix * scale, (matrix * shift).sum(tuple(range(1, matrix.ndim - 1)))
+            return None
+        return self.weights[f"{name}.w"].unsqueeze(2), self.weights[f"{name}.b"].unsqueeze(1)
 
-    def writing(self, weight: Float[Tensor, "*any d_model"]) -> Float[Tensor, "*any d_model"]:
-        """Centre a weight that writes to the stream. Every reader would subtract that mean anyway."""
-        return weight - weight.mean(-1, keepdim=True) if self.spec.layernorm else weight
+    def writing(self, matrix: Matrix) -> Matrix:
+        """Centre a matrix that writes to the stream. Every reader would subtract that mean anyway."""
+        if not self.spec.layernorm:
+            return matrix
+        return torch.bmm(matrix, _centring(self.seeds, self.spec.d_model, matrix.dtype, matrix.device))
+
+
+def _reading(norm: tuple[Matrix, Bias] | None, matrix: Matrix, bias: Bias | None = None) -> tuple[Matrix, Bias | None]:
+    """A linear layer with the scale and shift of the LayerNorm before it folded in."""
+    if norm is None:
+        return matrix, bias
+    scale, shift = norm
+    return matrix * scale, _linear(shift, matrix, bias)
+
+
+def _linear(rows: Float[Tensor, "seed row d_in"], matrix: Matrix, bias: Bias | None) -> Float[Tensor, "..."]:
+    return torch.bmm(rows, matrix) if bias is None else torch.baddbmm(bias, rows, matrix)
+
+
+def _look_up(table: Stream, rows: Int[Tensor, "seed row"]) -> Stream:
+    return table.flatten(0, 1).index_select(0, rows.flatten()).view(*rows.shape, -1)
 
 
 class _Normalise(torch.autograd.Function):
@@ -153,20 +183,6 @@ class _Normalise(torch.autograd.Function):
         return torch.addcmul(gradient, normed, along, value=-1 / normed.shape[-1], out=product).mul_(scale)
 
 
-def _linear(
-    stream: Float[Tensor, "seed problem position d_in"],
-    matrix: Float[Tensor, "seed d_in d_out"],
-    bias: Float[Tensor, "seed d_out"] | None,
-) -> Float[Tensor, "seed problem position d_out"]:
-    rows = stream.flatten(1, 2)
-    out = torch.bmm(rows, matrix) if bias is None else torch.baddbmm(bias[:, None], rows, matrix)
-    return out.view(*stream.shape[:-1], -1)
-
-
-def _look_up(table: Float[Tensor, "seed token place d_model"], rows: Int[Tensor, "seed problem position"]) -> Stream:
-    return table.flatten(0, 2).index_select(0, rows.flatten()).view(*rows.shape, -1)
-
-
 def _rotate(vectors: Float[Tensor, "batch position d_head"], start: int) -> Float[Tensor, "batch position d_head"]:
     """Rotary positions: turn each adjacent pair of coordinates by an angle that grows with position."""
     _, length, d_head = vectors.shape
@@ -179,3 +195,13 @@ def _rotate(vectors: Float[Tensor, "batch position d_head"], start: int) -> Floa
 @lru_cache(maxsize=256)
 def _causal_mask(length: int, start: int, heads: int, device: torch.device) -> Float[Tensor, "row key"]:
     return torch.full((length, length), -torch.inf, device=device).triu(1)[start:].repeat_interleave(heads, 0)
+
+
+@lru_cache(maxsize=256)
+def _row_offsets(seeds: int, rows: int, length: int, places: int, device: torch.device) -> Int[Tensor, "..."]:
+    return rows * torch.arange(seeds, device=device)[:, None, None] + torch.arange(length, device=device) % places
+
+
+@lru_cache(maxsize=16)
+def _centring(seeds: int, width: int, dtype: torch.dtype, device: torch.device) -> Matrix:
+    return (torch.eye(width, dtype=dtype, device=device) - 1 / width).repeat(seeds, 1, 1)

@@ -80,14 +80,14 @@ def train(spec: RunSpec, seeds: Sequence[int], engine: str, state: State) -> Ite
     first = spec.task.layout.first_query if training.loss == "answer" else 0
     pauses = {*log_steps(training), *snapshot_steps(training)}
     last_yield = time.monotonic()
+    # These share their memory with `state.weights`, so they follow each update.
+    weights = {name: view.detach().requires_grad_() for name, view in unflatten(listed, state.weights).items()}
 
     for tokens in batches(spec.task, training, seeds, state.step, device):
         with torch.enable_grad():
-            weights = state.weights.detach().requires_grad_()
-            logits = forward(unflatten(listed, weights), tokens[..., :-1], first)
-            losses = next_token_loss(logits, tokens[..., first + 1 :])
-            (gradient,) = torch.autograd.grad(losses.sum(), weights)
-        adamw_step(state, gradient, training)
+            losses = next_token_loss(forward(weights, tokens[..., :-1], first), tokens[..., first + 1 :])
+            gradients = torch.autograd.grad(losses.sum(), list(weights.values()))
+        adamw_step(state, torch.cat([gradient.flatten(1) for gradient in gradients], dim=1), training)
         state.loss_sum += losses.detach()
         if state.step in pauses or time.monotonic() - last_yield > YIELD_SECONDS:
             yield state
