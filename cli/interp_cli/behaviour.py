@@ -83,7 +83,9 @@ def carry_breakdown(
 ) -> None:
     """Accuracy by carry depth and by column, and first errors by kind."""
     output = Output(as_json, out, part, force)
-    reading = o.given(a=a, b=b, problem=problem, prediction=prediction, reversed=reversed, extract=extract, decimal=decimal)
+    reading = o.given(
+        a=a, b=b, problem=problem, prediction=prediction, reversed=reversed, extract=extract, decimal=decimal
+    )
     with _prints_to_stderr():
         opened = _open_source(source, adder, step, lesion, lesion_mode)
         result = interp.carry_breakdown(opened, digits=digits, problems=problems, exhaustive=exhaustive, **reading)
@@ -112,7 +114,9 @@ def explain(
 ) -> None:
     """Say why an adder fails, with evidence."""
     output = Output(as_json, out, part, force)
-    reading = o.given(a=a, b=b, problem=problem, prediction=prediction, reversed=reversed, extract=extract, decimal=decimal)
+    reading = o.given(
+        a=a, b=b, problem=problem, prediction=prediction, reversed=reversed, extract=extract, decimal=decimal
+    )
     with _prints_to_stderr():
         opened = _open_source(source, adder, step, lesion, lesion_mode)
         result = interp.explain(opened, digits=digits, problems=problems, **reading)

@@ -26,12 +26,17 @@ def attention_map(
 ) -> None:
     """Where each head looks: alignment with columns, and attention to the future. --out draws the maps."""
     output = Output(as_json, out, part, force)
-    output.show(interp.attention_map(o.open_model(run, step, lesion, lesion_mode), problem, **o.given(problems=problems)))
+    output.show(
+        interp.attention_map(o.open_model(run, step, lesion, lesion_mode), problem, **o.given(problems=problems))
+    )
 
 
 def probe(
     run: o.RunPath,
-    feature: Annotated[list[str] | None, Option(help="carry-in, carry-out, sum-is-9, column-sum or position. By default all.")] = None,
+    feature: Annotated[
+        list[str] | None,
+        Option(help="carry-in, carry-out, sum-is-9, column-sum or position. By default all."),
+    ] = None,
     column: Annotated[list[int] | None, Option(help="Only these columns; 0 is the ones. Repeatable.")] = None,
     components: Annotated[bool, Option("--components", help="Probe head and MLP outputs too.")] = False,
     problems: o.Problems = None,
@@ -55,9 +60,13 @@ def patch(
         list[str] | None,
         Option(help="Only these: activations, direction, lesions, influence, lens, attribution. By default all."),
     ] = None,
-    column: Annotated[int | None, Option(help="The column that the carry enters. By default the highest with operands.")] = None,
+    column: Annotated[
+        int | None, Option(help="The column that the carry enters. By default the highest with operands.")
+    ] = None,
     pairs: Annotated[int | None, Option(help="How many minimal pairs. By default 256.")] = None,
-    retrained: Annotated[list[Path] | None, Option(help="A run trained without a part, to set beside the lesions.")] = None,
+    retrained: Annotated[
+        list[Path] | None, Option(help="A run trained without a part, to set beside the lesions.")
+    ] = None,
     step: o.Step = None,
     lesion: o.Lesion = None,
     lesion_mode: o.LesionMode = "zero",
@@ -83,7 +92,9 @@ def patch(
     output.show(combine(f"Interventions on {model.name}", {name: methods[name]() for name in chosen}))
 
 
-def timeline(run: o.RunPath, as_json: o.Json = False, out: o.Out = None, part: o.Part = None, force: o.Force = False) -> None:
+def timeline(
+    run: o.RunPath, as_json: o.Json = False, out: o.Out = None, part: o.Part = None, force: o.Force = False
+) -> None:
     """Loss, accuracy by column and alignment through training, and the steps that have snapshots."""
     output = Output(as_json, out, part, force)
     output.show(interp.timeline(run))

@@ -24,7 +24,9 @@ def _setting(pair: str) -> tuple[str, Any]:
 
 
 def train(
-    ablation: Annotated[list[str] | None, Option(help="no-pos, no-mask, one-layer, no-mlp or no-layernorm. Repeatable.")] = None,
+    ablation: Annotated[
+        list[str] | None, Option(help="no-pos, no-mask, one-layer, no-mlp or no-layernorm. Repeatable.")
+    ] = None,
     recipe: Annotated[str | None, Option(help="fast (the default) or textbook.")] = None,
     digits: Annotated[int | None, Option(help="Digits per operand, 1 to 64. By default 3.")] = None,
     order: Annotated[str | None, Option(help="ones-first (the default) or highest-first.")] = None,
@@ -34,26 +36,42 @@ def train(
     d_mlp: Annotated[int | None, Option(help="Width of the MLPs. By default 64.")] = None,
     seed: Annotated[int, Option(help="Decides the initial weights and the batches.")] = 0,
     steps: Annotated[int | None, Option(help="By default the recipe's.")] = None,
-    set_: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting. Repeatable.")] = None,
+    set_: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting. Repeatable.")
+    ] = None,
     device: o.Device = "auto",
     engine: o.Engine = "auto",
     out: Annotated[Path | None, Option(help="The run folder. By default under runs/, named for the options.")] = None,
     as_json: o.Json = False,
 ) -> None:
     """Train an adder, with or without some of its parts. Repeat the command to resume."""
-    settings = o.given(recipe=recipe, digits=digits, order=order, layers=layers, heads=heads, d_model=d_model, d_mlp=d_mlp, steps=steps)
+    settings = o.given(
+        recipe=recipe,
+        digits=digits,
+        order=order,
+        layers=layers,
+        heads=heads,
+        d_model=d_model,
+        d_mlp=d_mlp,
+        steps=steps,
+    )
     for key, value in map(_setting, set_ or []):
         if key in settings or key in ("ablations", "seed", "device", "engine", "out", "progress"):
             raise interp.InputError(f"--set {key} repeats another option, or has one of its own. Give it once.")
         settings[key] = value
     with progress_bar() as progress:
-        run = interp.train(ablation or (), seed=seed, device=device, engine=engine, out=out, progress=progress, **settings)
+        run = interp.train(
+            ablation or (), seed=seed, device=device, engine=engine, out=out, progress=progress, **settings
+        )
     Output(as_json).show(interp.evaluate(run), run=str(run.path), steps=run.step)
     tell(f"The run is in {run.path}. Next: interp explain {run.path}")
 
 
 def study(
-    study: Annotated[str, Argument(metavar="[PRESET | FILE.toml]", help="quick, textbook, cascades, positions, or a study file.")] = "quick",
+    study: Annotated[
+        str,
+        Argument(metavar="[PRESET | FILE.toml]", help="quick, textbook, cascades, positions, or a study file."),
+    ] = "quick",
     out: Annotated[Path | None, Option(help="The study folder. By default under studies/.")] = None,
     jobs: o.Jobs = None,
     executor: Annotated[str, Option(help="local or slurm.")] = "local",
@@ -64,7 +82,14 @@ def study(
     as_json: o.Json = False,
 ) -> None:
     """Train variants over seeds, judge their predictions, and write a report."""
-    where: dict[str, Any] = {"out": out, "jobs": jobs, "executor": executor, "device": device, "engine": engine, "shard": shard}
+    where: dict[str, Any] = {
+        "out": out,
+        "jobs": jobs,
+        "executor": executor,
+        "device": device,
+        "engine": engine,
+        "shard": shard,
+    }
     if dry_run:
         Output(as_json).show(interp.plan_study(study, **where))
         return
@@ -76,7 +101,9 @@ def study(
 
 def report(
     source: Annotated[Path, Argument(metavar="RUN|DIR", help="A run folder or a study folder.", show_default=False)],
-    out: Annotated[Path | None, Option(help="Another .html file; or a study's .json, .csv, .png, .svg or .pdf.")] = None,
+    out: Annotated[
+        Path | None, Option(help="Another .html file; or a study's .json, .csv, .png, .svg or .pdf.")
+    ] = None,
     part: o.Part = None,
     force: o.Force = False,
     jobs: o.Jobs = None,
@@ -97,7 +124,9 @@ def import_(
     weights: Annotated[Path, Argument(help="Safetensors, or a saved state dict.", show_default=False)],
     config: Annotated[Path, Option(help="JSON: the arguments of its HookedTransformerConfig.")],
     out: Annotated[Path, Option(help="The run folder to make.")],
-    layout: Annotated[Path | None, Option(help="JSON: digits, order and token ids, unless the config has them.")] = None,
+    layout: Annotated[
+        Path | None, Option(help="JSON: digits, order and token ids, unless the config has them.")
+    ] = None,
     as_json: o.Json = False,
 ) -> None:
     """Make a run of any HookedTransformer adder, for every analysis to work on."""
@@ -110,7 +139,9 @@ def import_(
 def export(
     run: o.RunPath,
     out: Annotated[Path, Option(help="A new folder for the files.")],
-    lens3_only: Annotated[bool, Option("--lens3-only", help="Export even what TransformerLens 4 cannot compute.")] = False,
+    lens3_only: Annotated[
+        bool, Option("--lens3-only", help="Export even what TransformerLens 4 cannot compute.")
+    ] = False,
     step: o.Step = None,
     as_json: o.Json = False,
 ) -> None:

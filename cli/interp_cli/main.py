@@ -1,5 +1,6 @@
 """The entry point: the list of commands, and how each kind of failure ends."""
 
+import os
 import signal
 import sys
 from importlib.metadata import version
@@ -15,7 +16,13 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 _PANELS = {
     "Train": (jobs.train, jobs.study, jobs.report),
-    "Judge the answers": (behaviour.predict, behaviour.evaluate, behaviour.carry_breakdown, behaviour.explain, behaviour.influence),
+    "Judge the answers": (
+        behaviour.predict,
+        behaviour.evaluate,
+        behaviour.carry_breakdown,
+        behaviour.explain,
+        behaviour.influence,
+    ),
     "Look inside": (internals.attention_map, internals.probe, internals.patch, internals.timeline),
     "Exchange models": (jobs.import_, jobs.export),
 }
@@ -32,12 +39,16 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
     """Train small transformers to add, remove a part, and find out with evidence what broke."""
 
 
 def main() -> None:
+    # Threads that spin while they wait make small models many times slower on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop workers and free locks, as for Ctrl-C.
     try:
         app()

@@ -14,14 +14,19 @@ _OUTPUT, _MODEL, _FILES = "Output", "Which model", "Predictions files"
 
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.", rich_help_panel=_OUTPUT)]
-Out = Annotated[Path | None, Option(help="Also save as .json, .csv, .html, .png, .svg or .pdf.", rich_help_panel=_OUTPUT)]
+Out = Annotated[
+    Path | None, Option(help="Also save as .json, .csv, .html, .png, .svg or .pdf.", rich_help_panel=_OUTPUT)
+]
 Part = Annotated[str | None, Option(help="Which table goes in a CSV, or figure in an image.", rich_help_panel=_OUTPUT)]
 Force = Annotated[bool, Option("--force", help="Let --out replace a file.", rich_help_panel=_OUTPUT)]
 
 Step = Annotated[int | None, Option(help="Use the snapshot at this training step.", rich_help_panel=_MODEL)]
 Lesion = Annotated[
     list[str] | None,
-    Option(help="Cut a part out first: L0H0, L1MLP, L1, pos, future, column1, 8to1,5. Repeatable.", rich_help_panel=_MODEL),
+    Option(
+        help="Cut a part out first: L0H0, L1MLP, L1, pos, future, column1, 8to1,5. Repeatable.",
+        rich_help_panel=_MODEL,
+    ),
 ]
 LesionMode = Annotated[str, Option(help="zero, mean or resample.", rich_help_panel=_MODEL)]
 
@@ -36,15 +41,28 @@ Adder = Annotated[str | None, Option(metavar="FILE.py:NAME", help="Ask a Python 
 Digits = Annotated[int | None, Option(help="The length of the problems for --adder. By default 3.")]
 ColumnA = Annotated[str | None, Option("--a", help="The column of the first operand.", rich_help_panel=_FILES)]
 ColumnB = Annotated[str | None, Option("--b", help="The column of the second operand.", rich_help_panel=_FILES)]
-ColumnProblem = Annotated[str | None, Option("--problem", help="The column of problems like 123+456=.", rich_help_panel=_FILES)]
-ColumnPrediction = Annotated[str | None, Option("--prediction", help="The column of the answers.", rich_help_panel=_FILES)]
+ColumnProblem = Annotated[
+    str | None, Option("--problem", help="The column of problems like 123+456=.", rich_help_panel=_FILES)
+]
+ColumnPrediction = Annotated[
+    str | None, Option("--prediction", help="The column of the answers.", rich_help_panel=_FILES)
+]
 Reversed = Annotated[bool, Option("--reversed", help="The answers are written ones-first.", rich_help_panel=_FILES)]
-Extract = Annotated[bool, Option("--extract", help="Take the last number out of each answer's text.", rich_help_panel=_FILES)]
-Decimal = Annotated[str | None, Option(help="The decimal mark, . or , where 1.234 is ambiguous.", rich_help_panel=_FILES)]
+Extract = Annotated[
+    bool, Option("--extract", help="Take the last number out of each answer's text.", rich_help_panel=_FILES)
+]
+Decimal = Annotated[
+    str | None, Option(help="The decimal mark, . or , where 1.234 is ambiguous.", rich_help_panel=_FILES)
+]
 
 
 def open_model(
-    run: Path, step: int | None, lesion: list[str] | None, mode: str, engine: str = "auto", device: str = "cpu"
+    run: Path,
+    step: int | None,
+    lesion: list[str] | None,
+    mode: str,
+    engine: str = "auto",
+    device: str = "cpu",
 ) -> "Transformer":
     model = interp.load_run(run, step=step, engine=engine, device=device)
     return interp.lesion(model, lesion, mode=mode) if lesion else model

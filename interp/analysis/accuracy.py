@@ -68,9 +68,21 @@ def evaluate(model: Transformer, count: int | None = None, exhaustive: bool = Fa
     data = {"problems": total, "population": described} | {name: share.value for name, share in shares.items()}
     data |= {f"{name}_interval": [share.low, share.high] for name, share in shares.items()}
     caption = "Exact match when the model writes its own answer, and when each digit follows the right ones."
-    return Result(f"Accuracy of {model.name}", summary, {"accuracy": table}, data, {"accuracy": Chart(caption, lambda: _bars(table))})
+    return Result(
+        f"Accuracy of {model.name}",
+        summary,
+        {"accuracy": table},
+        data,
+        {"accuracy": Chart(caption, lambda: _bars(table))},
+    )
 
 
 def _bars(table: pd.DataFrame) -> go.Figure:
-    bars = go.Bar(y=figures.rounded(table["accuracy"]), error_y=figures.error_bars(table, "accuracy"), marker_color=figures.MAIN)
-    return figures.figure([bars], figures.ticks(table["decoding"].tolist()), {"title": "accuracy", **figures.SHARE_AXIS})
+    bars = go.Bar(
+        y=figures.rounded(table["accuracy"]),
+        error_y=figures.error_bars(table, "accuracy"),
+        marker_color=figures.MAIN,
+    )
+    return figures.figure(
+        [bars], figures.ticks(table["decoding"].tolist()), {"title": "accuracy", **figures.SHARE_AXIS}
+    )

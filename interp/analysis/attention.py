@@ -20,9 +20,7 @@ from interp.task.problems import Problems
 AVERAGE_OVER = 500
 
 
-def column_alignment(
-    pattern: Float[Tensor, "*batch query key"], layout: Layout
-) -> Float[Tensor, "*batch column"]:
+def column_alignment(pattern: Float[Tensor, "*batch query key"], layout: Layout) -> Float[Tensor, "*batch column"]:
     """Attention that each answer column pays to its own two operand digits.
 
     The query is the position before the answer digit: that is where the digit is predicted.
@@ -144,9 +142,19 @@ def _maps_figure(
         hover = "%{y} looks at %{x}: %{z:.2f}<extra></extra>"
         ends = [-0.5, size - 0.5]
         traces += [
-            go.Heatmap(z=figures.rounded(pattern.double().round(decimals=2)), coloraxis="coloraxis", hovertemplate=hover, **on),
+            go.Heatmap(
+                z=figures.rounded(pattern.double().round(decimals=2)),
+                coloraxis="coloraxis",
+                hovertemplate=hover,
+                **on,
+            ),
             go.Scatter(x=ends, y=ends, line={"color": figures.GREY, "width": 1, "dash": "dot"}, **overlay),
-            go.Scatter(x=[x for x, _ in boxes], y=[y for _, y in boxes], line={"color": figures.ACCENT, "width": 2}, **overlay),
+            go.Scatter(
+                x=[x for x, _ in boxes],
+                y=[y for _, y in boxes],
+                line={"color": figures.ACCENT, "width": 2},
+                **overlay,
+            ),
         ]
         gap = 0.06 * (across > 1)
         top, bottom = 1 - row / down, 1 - (row + 1) / down + 80 * (row < down - 1) / height
@@ -175,7 +183,7 @@ def _maps_figure(
         annotations=titles,
         coloraxis={"colorscale": figures.SEQUENTIAL, "cmin": 0, "cmax": 1, "colorbar": bar},
         margin={"l": 32, "r": 10, "t": 28, "b": 44},
-        meta={"min_width": across * (side + 85)},
+        meta={"min_width": across * (side + 85), "max_width": across * (side + 105)},
         **axes,
     )
 

@@ -38,7 +38,10 @@ def carry_breakdown(seen: Observation) -> Result:
         "first_errors": kinds if seen.marks.errors else kinds[:0],
         "carry_errors": carry_errors,
         "wrong_sums": pd.DataFrame(
-            {"problem": f"{e['a']}+{e['b']}", **{key: e[key] for key in ("sum", "said", "depth", "column", "kind")}}
+            {
+                "problem": f"{e['a']}+{e['b']}",
+                **{key: e[key] for key in ("sum", "said", "depth", "column", "kind")},
+            }
             for e in examples
         ).convert_dtypes(),
     }
@@ -90,11 +93,15 @@ def _kinds_figure(rows: pd.DataFrame) -> go.Figure:
     wrong = rows[~rows["correct"]]
     width = int(rows["digits"].max()) + 1
     traces = []
-    for kind, colour in zip(KINDS, (figures.MAIN, figures.ACCENT, "#000000", "#b8b8b8"), strict=True):
+    for kind, colour in zip(KINDS, ("#3b2f6b", "#9f94d1", "#000000", "#c8c8c8"), strict=True):
         # An answer whose only fault is that it does not end is counted past the last column.
         counts = wrong["column"][wrong["kind"] == kind].replace(-1, width).value_counts().sort_index()
         traces.append(go.Bar(x=counts.index.tolist(), y=counts.tolist(), name=kind, marker_color=colour, width=0.8))
     labels = [*range(width), *(["end"] if (wrong["column"] < 0).any() else [])]
-    x = {"title": "column of the first error", "range": [-0.5, len(labels) - 0.5], **figures.ticks(labels, most=12)}
+    x = {
+        "title": "column of the first error",
+        "range": [-0.5, len(labels) - 0.5],
+        **figures.ticks(labels, most=12),
+    }
     tallest = {"y_max": int(wrong["column"].value_counts().max())}  # lets the report share the scale
     return figures.figure(traces, x, {"title": "wrong answers"}, barmode="stack", showlegend=True, meta=tallest)

@@ -32,7 +32,9 @@ def swap_direction(subject: Transformer, column: int | None = None, count: int =
     """
     column = choose_column(subject.digits, column)
     pairs = minimal_pairs(subject.digits, column, count)
-    direction = Direction(subject, column, Problems.join([pairs.plain, pairs.carry]), Problems.join([pairs.carry, pairs.plain]))
+    direction = Direction(
+        subject, column, Problems.join([pairs.plain, pairs.carry]), Problems.join([pairs.carry, pairs.plain])
+    )
     points = hooks.residual_points(subject.model)
 
     def at_query(tokens: hooks.Tokens) -> Float[Tensor, "site problem d_model"]:
@@ -96,9 +98,20 @@ def _move(query: int, by: Float[Tensor, "problem d_model"], stream: Tensor, rows
 def _figure(table: pd.DataFrame) -> go.Figure:
     errors = figures.error_bars(table, "flipped")
     traces = [
-        go.Bar(y=figures.rounded(table["flipped"]), error_y=errors, name="probe's", marker_color=figures.MAIN, meta=figures.VARIANT),
+        go.Bar(
+            y=figures.rounded(table["flipped"]),
+            error_y=errors,
+            name="probe's",
+            marker_color=figures.MAIN,
+            meta=figures.VARIANT,
+        ),
         go.Bar(y=figures.rounded(table["random_flipped"]), name="random", marker_color="#b8b8b8"),
-        go.Scatter(y=figures.rounded(table["accuracy"]), name="probe score", mode="markers", marker={"symbol": "diamond", "color": "#222", "size": 8}),
+        go.Scatter(
+            y=figures.rounded(table["accuracy"]),
+            name="probe score",
+            mode="markers",
+            marker={"symbol": "diamond", "color": "#222", "size": 8},
+        ),
     ]
     x, y = figures.ticks(table["site"].tolist()), {"title": "answers flipped", **figures.SHARE_AXIS}
     return figures.figure(traces, x, y, height=280, meta={"min_width": 70 + 50 * len(table)})

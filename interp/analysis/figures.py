@@ -88,14 +88,30 @@ def ordered_colours(count: int) -> list[str]:
 def lines(x: Sequence[int], series: Mapping[str, Any], y: Mapping[str, Any]) -> go.Figure:
     """Ordered series through training."""
     traces = [
-        go.Scatter(x=list(x), y=rounded(values), name=name, mode="lines" if len(x) > 1 else "markers", line_color=colour)
+        go.Scatter(
+            x=list(x),
+            y=rounded(values),
+            name=name,
+            mode="lines" if len(x) > 1 else "markers",
+            line_color=colour,
+        )
         for (name, values), colour in zip(series.items(), ordered_colours(len(series)), strict=True)
     ]
-    return figure(traces, {"title": "training step"}, y, height=280 + 6 * min(len(series), 12), showlegend=len(series) <= 12)
+    return figure(
+        traces,
+        {"title": "training step"},
+        y,
+        height=280 + 6 * min(len(series), 12),
+        showlegend=len(series) <= 12,
+    )
 
 
 def heatmap(
-    grid: pd.DataFrame, x_title: str, y_title: str | None, scale: tuple[float, float] = (0, 1), shares: bool = False
+    grid: pd.DataFrame,
+    x_title: str,
+    y_title: str | None,
+    scale: tuple[float, float] = (0, 1),
+    shares: bool = False,
 ) -> go.Figure:
     """Small grids carry their numbers. A scale that starts below zero diverges from its middle."""
     numbered = grid.shape[1] <= 8

@@ -47,9 +47,13 @@ def influence(adder: Adder, count: int | None = None) -> Result:
     stray = sorted({*table.loc[table["low"] > table["should"] + 0.25, "column"]})
     summary = [f"Each operand digit was changed in {len(problems):,} problems."]
     if deaf:
-        summary.append(f"In {listing('column', deaf)}, changing an own operand digit moves the answer digit less than half the time.")
+        summary.append(
+            f"In {listing('column', deaf)}, changing an own operand digit moves the answer digit less than half the time."
+        )
     if stray:
-        summary.append(f"In {listing('column', stray)}, the answer digit moves far more often than the true sum's does.")
+        summary.append(
+            f"In {listing('column', stray)}, the answer digit moves far more often than the true sum's does."
+        )
     if not deaf and not stray:
         summary.append("Every answer digit follows its own operands, and none moves far more often than it should.")
     caption = (
@@ -57,5 +61,7 @@ def influence(adder: Adder, count: int | None = None) -> Result:
         "own column, about 37% in the next one through the carry, and nothing below."
     )
     grid = table.pivot_table("changed", "input", "column", sort=False)
-    charts = {"influence": Chart(caption, partial(figures.heatmap, grid, "answer column", "changed digit", shares=True))}
+    charts = {
+        "influence": Chart(caption, partial(figures.heatmap, grid, "answer column", "changed digit", shares=True))
+    }
     return Result(f"Influence in {adder.name}", summary, {"influence": table}, {"influence": table}, charts)

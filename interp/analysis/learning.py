@@ -44,14 +44,19 @@ def improvement(run: Run) -> tuple[bool, str] | None:
         f"{later['step'].iloc[-1]:,}"
     )
     if before - after >= max(_LEAST_FALL, _LEAST_FALL_SHARE * before):
-        return True, f"It was still improving before its learning rate decayed ({change}), so it may be slower, not incapable."
+        return (
+            True,
+            f"It was still improving before its learning rate decayed ({change}), so it may be slower, not incapable.",
+        )
     return False, f"It had levelled off before its learning rate decayed ({change})."
 
 
 def timeline(run: Run) -> Result:
     history, problems = run.history, held_out(run.digits, _ALIGNMENT_PROBLEMS)
     steps = [step for step in run.snapshots if step <= run.step]
-    best = [column_alignment(patterns(run.at(step), problems), run.layout).mean(0).flatten(0, 1).amax(0) for step in steps]
+    best = [
+        column_alignment(patterns(run.at(step), problems), run.layout).mean(0).flatten(0, 1).amax(0) for step in steps
+    ]
     alignment = pd.DataFrame(
         {"step": step, "column": column, "mass": mass}
         for step, masses in zip(steps, best, strict=True)
@@ -72,7 +77,9 @@ def timeline(run: Run) -> Result:
             "Loss on the training batches, and on the answers of held-out problems.",
             partial(figures.lines, logged, losses, {"title": "loss", "rangemode": "tozero"}),
         )
-        when = f"first reached {percent(LEARNED)} at step {reached:,}" if reached else f"never reached {percent(LEARNED)}"
+        when = (
+            f"first reached {percent(LEARNED)} at step {reached:,}" if reached else f"never reached {percent(LEARNED)}"
+        )
         summary.append(f"Free-running accuracy {when}, on up to {UNIFORM_PROBLEMS} held-out problems per log step.")
     summary.append(f"Snapshots, for --step: {', '.join(map(str, run.snapshots))}.")
     charts["alignment"] = Chart(

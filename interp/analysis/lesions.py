@@ -40,7 +40,9 @@ def lesion(subject: Transformer, parts: Sequence[str], mode: str = "zero") -> Tr
     surgery = _Surgery(subject, choose("lesion mode", mode, MODES))
     for part in parts:
         surgery.cut(part)
-    lesioned = LiveTransformer(f"{subject.name} without {', '.join(parts)} ({surgery.mode})", subject.layout, surgery.model)
+    lesioned = LiveTransformer(
+        f"{subject.name} without {', '.join(parts)} ({surgery.mode})", subject.layout, surgery.model
+    )
     lesioned.trained_here = subject.trained_here
     return lesioned
 
@@ -55,7 +57,9 @@ class _Surgery:
         self.keys = torch.zeros(0, dtype=torch.long)
         # A problem's donor follows from its prompt, so it is the same in every batch and decoding step.
         prompt = self.layout.prompt_length
-        self.model.embed.register_forward_pre_hook(lambda _, args: setattr(self, "keys", fingerprint(args[0][:, :prompt])))
+        self.model.embed.register_forward_pre_hook(
+            lambda _, args: setattr(self, "keys", fingerprint(args[0][:, :prompt]))
+        )
 
     def cut(self, part: str) -> None:
         spelling, cfg = part.strip().lower(), self.model.cfg
@@ -139,7 +143,10 @@ class _Surgery:
             return cut[:, : square.shape[-2], : square.shape[-1]]
 
         if self.mode == "zero":
-            self.model.add_perma_hook(f"{attention}.hook_attn_scores", lambda scores, hook: scores.masked_fill(within(scores), -torch.inf))
+            self.model.add_perma_hook(
+                f"{attention}.hook_attn_scores",
+                lambda scores, hook: scores.masked_fill(within(scores), -torch.inf),
+            )
             return
         stand_in = self._stand_in(f"{attention}.hook_v")
 

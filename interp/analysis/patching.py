@@ -97,7 +97,9 @@ def _scan(direction: Direction, column: int) -> Iterator[dict[str, Any]]:
             same = torch.equal(base[name][:, *where], donor[name][:, *where])
             logits = direction.before if same else direction.logits((name, hooks.paste(donor[name], *where)))
             yield {
-                **{"component": label, "position": position, "token": roles[position]},
+                "component": label,
+                "position": position,
+                "token": roles[position],
                 **direction.effect(logits),
                 "flipped": direction.flipped(logits).value,
             }

@@ -153,7 +153,10 @@ def _score(
                 continue
             for index, site in enumerate(trained):
                 yield {
-                    **{"feature": task.feature, "column": task.column, "cases": cases, "site": site},
+                    "feature": task.feature,
+                    "column": task.column,
+                    "cases": cases,
+                    "site": site,
                     "problems": int(rows.sum()),
                     **linear.balanced_accuracy(own[index, rows], labels[rows]),
                     **{
@@ -203,21 +206,22 @@ def _given_away(problems: Problems, layout: Layout, scores: pd.DataFrame) -> dic
 def _carry_sentence(best: pd.DataFrame) -> Iterator[str]:
     carries = best[(best["feature"] == "carry-in") & (best["cases"] == "all")]
     if len(carries):
-        beaten = carries[carries["low"] > carries[list(_CONTROLS)].max(axis=1)]["column"].tolist()
+        beaten = carries[carries["low"] > carries[["untrained", "control"]].max(axis=1)]["column"].tolist()
         means = {name: percent(carries[name].mean()) for name in ("accuracy", *_CONTROLS)}
         yield (
             f"At its best site the carry in is read at {means['accuracy']}, averaged over columns; the untrained "
             f"model gives {means['untrained']}, the raw tokens {means['tokens']} and the control task "
-            f"{means['control']}. It beats all three in {listing('column', beaten) if beaten else 'no column'}."
+            f"{means['control']}. It beats the untrained model and the control task in "
+            f"{listing('column', beaten) if beaten else 'no column'}."
         )
 
 
 def _caption(feature: str, cases: str) -> str:
     only = ", only where the deciding column sums to 9" if cases == "sum-9" else ""
     return (
-        f"Balanced accuracy of a probe for {feature}{only}, from the input (top) to the output. A score means "
-        "something only if it beats the last three rows: the untrained model's best site, the raw tokens, and "
-        "the best site on random labels."
+        f"Balanced accuracy of a probe for {feature}{only}, from the input (top) to the output. The last three "
+        "rows are controls: the untrained model's best site, the raw tokens, and the best site on random labels. "
+        "A score that they match says nothing about what the model has learned."
     )
 
 

@@ -59,9 +59,13 @@ def _folder_name(spec: RunSpec, ablations: Sequence[Ablation]) -> str:
     """`baseline`, or `one-layer_highest-first_seed-1`: the ablations, then whatever is not the default."""
     fields, default = spec.fields(), build_spec({}, []).fields()
     leading = {key: fields[key] for key in ("recipe", "digits", "order") if fields[key] != default[key]}
-    expected = build_spec(leading, []).fields() | {key: value for own in ablations for key, value in own.changes.items()}
+    expected = build_spec(leading, []).fields() | {
+        key: value for own in ablations for key, value in own.changes.items()
+    }
     changed = leading | {key: value for key, value in fields.items() if value != expected[key]}
-    words = [value if key in ("recipe", "order") else f"{key.replace('_', '-')}-{value}" for key, value in changed.items()]
+    words = [
+        value if key in ("recipe", "order") else f"{key.replace('_', '-')}-{value}" for key, value in changed.items()
+    ]
     return "_".join(["+".join(slug(ablation.name) for ablation in ablations) or "baseline", *words]).lower()
 
 
@@ -78,7 +82,9 @@ def as_model(model: Model) -> Transformer:
         return model
     if isinstance(model, str | Path):
         return open_run(Path(model))
-    raise InputError(f"A {type(model).__name__} is not a run. Give a run or its folder; import_model takes a HookedTransformer.")
+    raise InputError(
+        f"A {type(model).__name__} is not a run. Give a run or its folder; import_model takes a HookedTransformer."
+    )
 
 
 def import_model(

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from interp import files, machine
+from interp import files
 from interp.analysis.result import Result
 from interp.api.models import Model, as_model
 from interp.errors import InputError
@@ -28,17 +28,23 @@ def _quietly(progress: object) -> None:
 
 
 def _prepare(
-    study: Study, out: str | Path | None, jobs: int | None, executor: str, device: str, engine: str, shard: str | None
+    study: Study,
+    out: str | Path | None,
+    jobs: int | None,
+    executor: str,
+    device: str,
+    engine: str,
+    shard: str | None,
 ) -> tuple[Plan, StudyFolder, Executor, list[Job]]:
     plan, options = read_study(study)
     default = Path("studies", slug(Path(plan.origin).stem if plan.origin else plan.name))
     folder = StudyFolder(default if out is None else Path(out))
+    plan = folder.adopt(plan)
     runs = [folder.job(cell, seed) for cell in plan.cells for seed in plan.seeds]
     runs = runs if shard is None else runs[scheduling.parse_shard(shard)]
     chosen = Executor.choose(plan, executor, options, jobs, device, engine)
     if shard is not None and chosen.cluster:
         raise InputError("--shard is for your own batch scripts. Leave out either it or --executor slurm.")
-    folder.check_holds(plan)
     return plan, folder, chosen, runs
 
 
@@ -66,13 +72,20 @@ def run_study(
         failures = chosen.train(runs, folder, pool, progress or _quietly)
         if shard is None:
             workers = count_workers(None if chosen.cluster else jobs)
-            return reports.write_study_report(folder, plan, failures, pool, workers, progress or _quietly, folder.report)
+            return reports.write_study_report(
+                folder, plan, failures, pool, workers, progress or _quietly, folder.report
+            )
     failed = [{"run": path.relative_to(folder.path).as_posix(), "error": error} for path, error in failures.items()]
     summary = [
         f"Shard {shard}: {len(runs) - len(failed):,} of its {len(runs):,} runs are finished.",
         f"When every shard is, `interp report {folder.path}` writes the report.",
     ]
-    return Result(plan.name, summary, {"failed": pd.DataFrame(failed)}, {"name": plan.name, "shard": shard, "failed": failed})
+    return Result(
+        plan.name,
+        summary,
+        {"failed": pd.DataFrame(failed)},
+        {"name": plan.name, "shard": shard, "failed": failed},
+    )
 
 
 def plan_study(
@@ -94,20 +107,39 @@ def plan_study(
         for job in runs
     )
     stacks = chosen.stacks(runs)
-    timed_on, workers = "cpu" if chosen.cluster else chosen.devices[0], min(chosen.workers, max(1, len(stacks)))
+    timed_on, workers = (
+        "cpu" if chosen.cluster else chosen.devices[0],
+        min(chosen.workers, max(1, len(stacks))),
+    )
     seconds = scheduling.estimate_seconds(stacks, timed_on, workers)
     left = sum(len(stack.jobs) for stack in stacks)
-    duration = f"{seconds:.0f} seconds" if seconds < 100 else f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:,.1f} hours"
+    duration = (
+        f"{seconds:.0f} seconds"
+        if seconds < 100
+        else f"{seconds / 60:.0f} minutes"
+        if seconds < 7200
+        else f"{seconds / 3600:,.1f} hours"
+    )
     summary = [
         f"{len(runs):,} runs, {left:,} of them still to train, in {folder.path}.",
         f"Training should take about {duration} on {workers} worker{'s' * (workers > 1)}, as timed here on "
         f"{timed_on}. Analysing each run adds a few seconds of one core.",
     ]
-    return Result(plan.name, summary, {"runs": table}, {"name": plan.name, "runs": table, "to_train": left, "seconds": seconds})
+    return Result(
+        plan.name,
+        summary,
+        {"runs": table},
+        {"name": plan.name, "runs": table, "to_train": left, "seconds": seconds},
+    )
 
 
 def write_report(
-    source: Model, out: str | Path | None = None, *, jobs: int | None = None, overwrite: bool = False, progress: OnProgress | None = None
+    source: Model,
+    out: str | Path | None = None,
+    *,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    progress: OnProgress | None = None,
 ) -> Result:
     """Write the report of a study folder or of one run from what is stored, without training.
 
@@ -124,9 +156,13 @@ def write_report(
         with files.locked(own), Workers() as pool:
             return reports.write_study_report(folder, plan, {}, pool, count_workers(jobs), progress or _quietly, target)
     model = as_model(source)
-    with machine.cpu_threads(count_workers(jobs)):
-        files.write_atomically(target, reports.run_page(model))
-    return Result(f"Report on {model.name}", [f"Report: {target}"], {"failed": pd.DataFrame()}, {"report": str(target), "failed": []})
+    files.write_atomically(target, reports.run_page(model))
+    return Result(
+        f"Report on {model.name}",
+        [f"Report: {target}"],
+        {"failed": pd.DataFrame()},
+        {"report": str(target), "failed": []},
+    )
 
 
 def save(result: Result, path: str | Path, *, part: str | None = None, overwrite: bool = False) -> None:

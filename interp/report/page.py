@@ -35,5 +35,13 @@ def render(template: str, data: dict[str, Any], **context: Any) -> str:
 
 
 def result_page(result: Result) -> str:
-    charts = [{"caption": caption, "figures": [figure_data(result.figure(name))]} for name, caption in result.captions.items()]
-    return render("result.html", {"charts": charts}, title=result.title, summary=result.summary, tables=shown_tables(result))
+    charts = [
+        {"caption": caption, "figures": [figure_data(result.figure(name))]} for name, caption in result.captions.items()
+    ]
+    return render(
+        "result.html",
+        {"charts": charts},
+        title=result.title,
+        summary=result.summary,
+        tables=shown_tables(result),
+    )

@@ -51,7 +51,9 @@ def figure_data(figure: Figure) -> dict[str, Any]:
 
 def _section(result: Result, *names: str, notes: slice = slice(0)) -> dict[str, list[Any]]:
     shown = [name for name in names if name in result.captions]
-    charts = [{"key": name, "caption": result.captions[name], "figures": [figure_data(result.figure(name))]} for name in shown]
+    charts = [
+        {"key": name, "caption": result.captions[name], "figures": [figure_data(result.figure(name))]} for name in shown
+    ]
     return {"notes": result.summary[notes], "charts": charts}
 
 
@@ -61,7 +63,11 @@ def _joined(*sections: dict[str, list[Any]]) -> dict[str, list[Any]]:
 
 def example_problems(digits: int) -> list[str]:
     """No carry, a carry in every column, and one carry through them all."""
-    return [f"{'1' * digits}+{'1' * digits}", f"{('587' * digits)[:digits]}+{('765' * digits)[:digits]}", f"{'9' * digits}+{1:0{digits}}"]
+    return [
+        f"{'1' * digits}+{'1' * digits}",
+        f"{('587' * digits)[:digits]}+{('765' * digits)[:digits]}",
+        f"{'9' * digits}+{1:0{digits}}",
+    ]
 
 
 def _examples(subject: Transformer, average: Result) -> dict[str, Any]:
@@ -70,17 +76,31 @@ def _examples(subject: Transformer, average: Result) -> dict[str, Any]:
         result, worked = average, None
         if text != AVERAGE:
             problem = Problems.parse([text], subject.digits)
-            result, worked = attention.attention_map(subject, text), mark(problem, subject.answer(problem), subject.order).worked(0)
+            result, worked = (
+                attention.attention_map(subject, text),
+                mark(problem, subject.answer(problem), subject.order).worked(0),
+            )
         heads = attention.head_figures(result, subject.layout)
-        caption = result.captions["attention"] + f" The first {_MOST_HEADS} heads are shown." * (len(heads) > _MOST_HEADS)
-        examples[text] = {"sum": worked, "key": "maps", "caption": caption, "figures": [figure_data(f) for f in heads[:_MOST_HEADS]]}
+        caption = result.captions["attention"] + f" The first {_MOST_HEADS} heads are shown." * (
+            len(heads) > _MOST_HEADS
+        )
+        examples[text] = {
+            "sum": worked,
+            "key": "maps",
+            "caption": caption,
+            "figures": [figure_data(f) for f in heads[:_MOST_HEADS]],
+        }
     return examples
 
 
 def panel(subject: Transformer, seen: Observation, verdict: Result, detailed: bool = True) -> dict[str, Any]:
     errors = breakdown.carry_breakdown(seen)
     typical = [own for own in errors.wrong_sums if own["column"] in verdict.columns] or errors.wrong_sums
-    brief = {"cause": verdict.cause, "verdict": verdict.summary, "sum": typical[len(typical) // 2] if typical else None}
+    brief = {
+        "cause": verdict.cause,
+        "verdict": verdict.summary,
+        "sum": typical[len(typical) // 2] if typical else None,
+    }
     if not detailed:
         return brief
     column, average = choose_column(subject.digits, None), attention.attention_map(subject)
@@ -137,4 +157,8 @@ class Examination:
         if self.detailed and self.baseline:
             shown["verdict"] = [*shown["verdict"], *_lesion_note(run, open_run(self.baseline))]
         curve = (run.history["step"].tolist(), run.history["free_running"].tolist())
-        return {"measures": plain(outcomes.measure(run, seen, verdict)), "curve": curve, "panel": plain(shown)}
+        return {
+            "measures": plain(outcomes.measure(run, seen, verdict)),
+            "curve": curve,
+            "panel": plain(shown),
+        }

@@ -28,11 +28,21 @@ _NOT_TRAINED = "It has not finished training. Repeat `interp study` to resume it
 
 
 def write_study_report(
-    folder: StudyFolder, plan: Plan, failures: Mapping[Path, str], pool: Workers, workers: int, progress: OnProgress, out: Path
+    folder: StudyFolder,
+    plan: Plan,
+    failures: Mapping[Path, str],
+    pool: Workers,
+    workers: int,
+    progress: OnProgress,
+    out: Path,
 ) -> Result:
     """Examine every finished run, then write results.csv and the page."""
     paths = {(cell.folder, seed): folder.job(cell, seed).folder for cell in plan.cells for seed in plan.seeds}
-    detailed = {(cell.folder, seed) for cell in plan.cells[:MOST_DETAILED] for seed in plan.seeds[: max(1, MOST_DETAILED // len(plan.cells))]}
+    detailed = {
+        (cell.folder, seed)
+        for cell in plan.cells[:MOST_DETAILED]
+        for seed in plan.seeds[: max(1, MOST_DETAILED // len(plan.cells))]
+    }
     tasks = {}
     for cell in plan.cells:
         baseline = plan.baseline_of(cell)
@@ -40,7 +50,9 @@ def write_study_report(
             partner = paths[baseline.folder, seed] if baseline else None
             if paths[cell.folder, seed].finished:
                 beside = partner.path if partner and partner.finished else None
-                tasks[cell.folder, seed] = panels.Examination(paths[cell.folder, seed].path, beside, (cell.folder, seed) in detailed)
+                tasks[cell.folder, seed] = panels.Examination(
+                    paths[cell.folder, seed].path, beside, (cell.folder, seed) in detailed
+                )
     keys, examined = list(tasks), {}
     progress(Progress("analysing", 0, len(tasks)))
     for index, outcome in pool.map(list(tasks.values()), min(workers, max(1, len(tasks)))):
@@ -52,12 +64,20 @@ def write_study_report(
     for cell in plan.cells:
         for seed in plan.seeds:
             path = paths[cell.folder, seed].path
-            outcome, relative = examined.get((cell.folder, seed), Failed(failures.get(path, _NOT_TRAINED))), path.relative_to(folder.path)
+            outcome, relative = (
+                examined.get((cell.folder, seed), Failed(failures.get(path, _NOT_TRAINED))),
+                path.relative_to(folder.path),
+            )
             if isinstance(outcome, Failed):
-                rows[cell.folder].append(outcomes.row(cell, seed, relative, None, outcome.reason.replace(str(path), relative.as_posix())))
+                rows[cell.folder].append(
+                    outcomes.row(cell, seed, relative, None, outcome.reason.replace(str(path), relative.as_posix()))
+                )
             else:
                 rows[cell.folder].append(outcomes.row(cell, seed, relative, outcome["measures"], None))
-                curves[relative.as_posix()], shown[f"{cell.folder}/{seed}"] = outcome["curve"], outcome["panel"]
+                curves[relative.as_posix()], shown[f"{cell.folder}/{seed}"] = (
+                    outcome["curve"],
+                    outcome["panel"],
+                )
 
     summaries = statistics.summarise(plan, rows)
     result = overview.overview(plan, summaries, curves, {"report": str(out), "results": str(folder.results)})
@@ -70,20 +90,45 @@ def _within_budget(shown: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]
     kept, spent = {}, 0
     for key, panel in shown.items():
         spent += len(page.compact(panel))
-        kept[key] = panel if spent <= _MOST_FIGURE_BYTES else {"cause": panel["cause"], "verdict": panel["verdict"][:2], "sum": None}
+        kept[key] = (
+            panel
+            if spent <= _MOST_FIGURE_BYTES
+            else {"cause": panel["cause"], "verdict": panel["verdict"][:2], "sum": None}
+        )
     return kept
 
 
-def _study_page(plan: Plan, summaries: Sequence[CellSummary], result: Result, curves: overview.Curves, shown: dict[str, Any]) -> str:
+def _study_page(
+    plan: Plan,
+    summaries: Sequence[CellSummary],
+    result: Result,
+    curves: overview.Curves,
+    shown: dict[str, Any],
+) -> str:
     colours, groups = overview.colours(plan), overview.by_setting(summaries)
     settings = []
     for index, (label, own) in enumerate(groups.items()):
-        charts = [
-            {"caption": overview.BARS_CAPTION, "figures": [panels.figure_data(overview.accuracy_bars(own, colours))]},
-            {"caption": overview.CURVES_CAPTION, "figures": [panels.figure_data(overview.learning_curves(own, colours, curves))]},
-        ] if index < MOST_DETAILED else []
+        charts = (
+            [
+                {
+                    "caption": overview.BARS_CAPTION,
+                    "figures": [panels.figure_data(overview.accuracy_bars(own, colours))],
+                },
+                {
+                    "caption": overview.CURVES_CAPTION,
+                    "figures": [panels.figure_data(overview.learning_curves(own, colours, curves))],
+                },
+            ]
+            if index < MOST_DETAILED
+            else []
+        )
         variants = [
-            {"name": s.cell.variant, "colour": colours[s.cell.variant], "id": s.cell.folder, "differences": s.differences}
+            {
+                "name": s.cell.variant,
+                "colour": colours[s.cell.variant],
+                "id": s.cell.folder,
+                "differences": s.differences,
+            }
             | {"baseline": s.cell.baseline}
             for s in own
         ]
@@ -158,5 +203,8 @@ def run_page(subject: Transformer) -> str:
     if isinstance(subject, Run):
         settings, command = _shared_settings([subject.spec]), _train_command(subject.spec)
     else:
-        settings, command = {key: str(value) for key, value in (dict(subject.layout) | subject.config).items()}, None
+        settings, command = (
+            {key: str(value) for key, value in (dict(subject.layout) | subject.config).items()},
+            None,
+        )
     return page.render("run.html", data, title=f"Inside {subject.name}", settings=settings, command=command)

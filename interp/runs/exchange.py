@@ -58,7 +58,9 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_layout(given: Layout | Mapping[str, Any] | Path | str | None) -> Layout:
     if given is None:
-        raise InputError(f'The token layout is missing. Give --layout, or add to the config: "layout": {_LAYOUT_EXAMPLE}')
+        raise InputError(
+            f'The token layout is missing. Give --layout, or add to the config: "layout": {_LAYOUT_EXAMPLE}'
+        )
     if isinstance(given, Layout):
         return given
     return Layout.parse(read_json(Path(given)) if isinstance(given, Path | str) else given, "layout")
@@ -114,7 +116,9 @@ def assemble(config: Mapping[str, Any], weights: Weights) -> HookedTransformer:
             faults.append(f"{name} has no place in the config")
     if faults:
         more = f"; and {len(faults) - 3} more" * (len(faults) > 3)
-        raise InputError(f"The weights do not fit: {'; '.join(faults[:3])}{more}. Give the config they were trained with.")
+        raise InputError(
+            f"The weights do not fit: {'; '.join(faults[:3])}{more}. Give the config they were trained with."
+        )
     model.load_state_dict({name: weights[name] for name in wanted}, strict=False)
     return model
 

@@ -41,17 +41,27 @@ class Executor:
     cluster: SlurmOptions | None
 
     @classmethod
-    def choose(cls, plan: Plan, name: str, options: SlurmOptions, jobs: int | None, device: str, engine: str) -> "Executor":
+    def choose(
+        cls, plan: Plan, name: str, options: SlurmOptions, jobs: int | None, device: str, engine: str
+    ) -> "Executor":
         """Refuses whatever can be known to fail before any work is done."""
         specs = [cell.spec for cell in plan.cells]
         for spec in specs:
             find_engine(engine, spec.model)
         if choose("executor", name, ["local", "slurm"]) == "slurm":
             device = machine.device_name(device).replace("auto", "cuda" if options.gpus else "cpu")
-            return cls(engine, (device,), count_workers(jobs) if jobs is not None else 1 if options.gpus else options.max_parallel, _ASSUMED_GPU_BYTES, options)
+            return cls(
+                engine,
+                (device,),
+                count_workers(jobs) if jobs is not None else 1 if options.gpus else options.max_parallel,
+                _ASSUMED_GPU_BYTES,
+                options,
+            )
         device, largest = machine.find_device(device), max(specs, key=cost.memory_bytes)
         cost.check_fits(largest, device)
-        devices = tuple(f"cuda:{index}" for index in range(torch.cuda.device_count())) if device == "cuda" else (device,)
+        devices = (
+            tuple(f"cuda:{index}" for index in range(torch.cuda.device_count())) if device == "cuda" else (device,)
+        )
         workers = count_workers(jobs, cost.memory_bytes(largest))
         workers = workers if device == "cpu" else min(workers, len(devices))
         return cls(engine, devices, workers, min(map(machine.usable_memory, devices)), None)

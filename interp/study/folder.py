@@ -50,22 +50,29 @@ class StudyFolder:
         except InputError as error:
             raise files.damaged(self._plan, f"damaged ({str(error).rstrip('.')})") from None
 
-    def check_holds(self, plan: Plan) -> None:
-        """A study may grow or change under its own name. Another study's results are never replaced."""
+    def adopt(self, plan: Plan) -> Plan:
+        """The plan, with the folders that its runs already have here.
+
+        A study may grow or change under its own name. Another study's results are never replaced.
+        """
         try:
             files.require_unused(self.path)
-            return
+            return plan
         except InputError:
             if not self.exists:  # Asked second: another shard may be creating the study right now.
                 raise
-        if (name := self.read_plan().name) != plan.name:
-            raise InputError(f"{self.path} holds another study, {name!r}. Choose another folder with --out.")
+        stored = self.read_plan()
+        if stored.name != plan.name:
+            raise InputError(f"{self.path} holds another study, {stored.name!r}. Choose another folder with --out.")
+        folders = {(cell.variant, cell.spec): cell.folder for cell in stored.cells}
+        cells = [cell.replace(folder=folders.get((cell.variant, cell.spec), cell.folder)) for cell in plan.cells]
+        return plan.replace(cells=cells)
 
     @contextmanager
     def claimed(self, plan: Plan, shared: bool) -> Iterator[None]:
         """Record the plan, and hold the folder. Shards only take turns to record it."""
         with files.locked(self.path, _WAIT_FOR_OTHER_SHARDS if shared else 0):
-            self.check_holds(plan)
+            self.adopt(plan)  # Another study may have got here first.
             files.write_json(self._plan, {"format": FORMAT, **plan.model_dump(mode="json")})
             if not shared:
                 yield

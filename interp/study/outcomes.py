@@ -30,6 +30,10 @@ def measure(run: Run, seen: Observation, verdict: Result) -> dict[str, Any]:
 def row(cell: Cell, seed: int, path: Path, measures: dict[str, Any] | None, error: str | None) -> dict[str, Any]:
     """`path` is relative to the study folder. A failed run has an `error` and no measures."""
     task = {"digits": cell.spec.task.digits, "order": cell.spec.task.order}
-    identity = {"variant": cell.variant, **task, **{key: value for key, value in cell.setting.items() if key not in task}}
+    identity = {
+        "variant": cell.variant,
+        **task,
+        **{key: value for key, value in cell.setting.items() if key not in task},
+    }
     measured = measures or dict.fromkeys(_MEASURES)
     return {**identity, "seed": seed, **measured, "run": path.as_posix(), "error": error}

@@ -53,8 +53,11 @@ def statistics_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
                 "variant": summary.cell.label,
                 "accuracy": stats["accuracy"],
                 "teacher_forced": stats["teacher_forced"],
-                "seeds at 99%": "{} of {} ({:.0%} to {:.0%})".format(stats["succeeded"], count, *stats["succeeded_interval"]),
-                "points from baseline": difference + ("" if math.isnan(low) else f" ({100 * low:+z.1f} to {100 * high:+z.1f})"),
+                "seeds at 99%": "{} of {} ({:.0%} to {:.0%})".format(
+                    stats["succeeded"], count, *stats["succeeded_interval"]
+                ),
+                "points from baseline": difference
+                + ("" if math.isnan(low) else f" ({100 * low:+z.1f} to {100 * high:+z.1f})"),
                 "steps to 99%": f"{f'{middle:,}' if middle else 'never'} ({stats['reached_99']} of {count} got there)",
                 "causes": ", ".join(f"{cause} ×{times}" for cause, times in stats["causes"].items()) or "–",
             }
@@ -73,8 +76,15 @@ def overview(plan: Plan, summaries: Sequence[CellSummary], curves: Curves, paths
         *(f"Failed: {run['run']}: {run['error']}" for run in failed[:_MOST_LISTED]),
         *(f"Warning: {warning}" for warning in warnings[:_MOST_LISTED]),
     ]
-    predictions = [{"variant": own.cell.label, **{k: found[k] for k in ("expected", "outcome", "evidence")}} for own, found in judged]
-    tables = {"runs": runs, "over_seeds": statistics_table(summaries), "predictions": pd.DataFrame(predictions)}
+    predictions = [
+        {"variant": own.cell.label, **{k: found[k] for k in ("expected", "outcome", "evidence")}}
+        for own, found in judged
+    ]
+    tables = {
+        "runs": runs,
+        "over_seeds": statistics_table(summaries),
+        "predictions": pd.DataFrame(predictions),
+    }
     data = {
         "name": plan.name,
         **paths,
@@ -96,7 +106,10 @@ def accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) -> 
     names = [summary.cell.variant for summary in summaries]
     shades, stats = [palette[name] for name in names], [summary.statistics() for summary in summaries]
     traces: list[Any] = []
-    for mean, each, shift in (("accuracy", "free_running", -0.19), ("teacher_forced", "teacher_forced", 0.19)):
+    for mean, each, shift in (
+        ("accuracy", "free_running", -0.19),
+        ("teacher_forced", "teacher_forced", 0.19),
+    ):
         hatching = {"pattern": {"shape": "/", "size": 5, "solidity": 0.35}} if shift > 0 else {}
         traces.append(
             go.Bar(
@@ -121,7 +134,11 @@ def accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) -> 
             )
         )
     x = {"title": "exact match", "showgrid": True, **figures.SHARE_AXIS}
-    y = {"range": [len(names) - 0.5, -0.5], "showgrid": False, **figures.ticks([shorten(name, 24) for name in names])}
+    y = {
+        "range": [len(names) - 0.5, -0.5],
+        "showgrid": False,
+        **figures.ticks([shorten(name, 24) for name in names]),
+    }
     return figures.figure(traces, x, y, max(300, 80 + 44 * len(names)), showlegend=False, barmode="overlay")
 
 

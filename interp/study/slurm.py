@@ -60,7 +60,9 @@ def wait_for_earlier_jobs(folder: StudyFolder, progress: OnProgress) -> None:
         time.sleep(_POLL_SECONDS)
 
 
-def train(planned: Sequence[Stack], options: SlurmOptions, folder: StudyFolder, progress: OnProgress) -> dict[Path, str]:
+def train(
+    planned: Sequence[Stack], options: SlurmOptions, folder: StudyFolder, progress: OnProgress
+) -> dict[Path, str]:
     import submitit
 
     tasks = [_ArrayTask(tuple(planned[start::MAX_ARRAY])) for start in range(min(MAX_ARRAY, len(planned)))]
@@ -85,7 +87,9 @@ def train(planned: Sequence[Stack], options: SlurmOptions, folder: StudyFolder, 
         with executor.batch():
             submitted = [executor.submit(task) for task in tasks]
     except submitit.core.utils.FailedJobError as error:
-        raise InputError(f"Slurm refused the jobs: {shorten(str(error).strip(), 300)}. Check [slurm] in the study file.") from None
+        raise InputError(
+            f"Slurm refused the jobs: {shorten(str(error).strip(), 300)}. Check [slurm] in the study file."
+        ) from None
 
     jobs = [job for stack in planned for job in stack.jobs]
     try:
@@ -98,7 +102,11 @@ def train(planned: Sequence[Stack], options: SlurmOptions, folder: StudyFolder, 
 
     failures = {}
     for task, entry in zip(tasks, submitted, strict=True):
-        outcome, reasons = submitit.core.utils.pickle_load(entry.paths.result_pickle) if entry.paths.result_pickle.exists() else ("", {})
+        outcome, reasons = (
+            submitit.core.utils.pickle_load(entry.paths.result_pickle)
+            if entry.paths.result_pickle.exists()
+            else ("", {})
+        )
         ended = f"Slurm job {entry.job_id} ended before the run did; see slurm/{entry.paths.stderr.name}. Repeat the command to resume."
         for job in (job for stack in task.stacks for job in stack.jobs if not job.folder.finished):
             failures[job.path] = reasons.get(job.path, ended) if outcome == "success" else ended

@@ -71,7 +71,9 @@ class CellSummary:
         if expect is None:
             return None
         held, seeds = sum(_holds(expect, row) for row in self.finished), len(self.rows)
-        outcome = "confirmed" if held == seeds else "refuted" if not held and len(self.finished) == seeds else "inconclusive"
+        outcome = (
+            "confirmed" if held == seeds else "refuted" if not held and len(self.finished) == seeds else "inconclusive"
+        )
         expected, found = [], []
         for name, bounds, key in _ranges(expect):
             expected.append(f"{name} {percent(bounds[0])} to {percent(bounds[1])}")
@@ -94,7 +96,10 @@ class CellSummary:
 
 
 def _ranges(expect: Expectation) -> list[tuple[str, list[float], str]]:
-    parts = (("accuracy", expect.accuracy, "free_running"), ("teacher-forced", expect.teacher_forced, "teacher_forced"))
+    parts = (
+        ("accuracy", expect.accuracy, "free_running"),
+        ("teacher-forced", expect.teacher_forced, "teacher_forced"),
+    )
     return [(name, bounds, key) for name, bounds, key in parts if bounds]
 
 

@@ -88,9 +88,7 @@ class Problems:
     def answer(self) -> Int[Tensor, "*problem answer_column"]:
         return (F.pad(self.column_sum, (0, 1)) + self.carry_in) % 10
 
-    def with_column(
-        self, column: int | slice, a: Int[Tensor, "..."] | int, b: Int[Tensor, "..."] | int
-    ) -> Self:
+    def with_column(self, column: int | slice, a: Int[Tensor, "..."] | int, b: Int[Tensor, "..."] | int) -> Self:
         """The same problems with other operand digits in `column`."""
         first, second = self.a.clone(), self.b.clone()
         first[..., column], second[..., column] = a, b

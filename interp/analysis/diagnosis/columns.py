@@ -45,7 +45,12 @@ class _Mixup:
 def _mixups(digits: int) -> Iterator[_Mixup]:
     for distance in range(1, min(_REACH, digits) + 1):
         for shift in (distance, -distance):
-            yield from (_Mixup(shift, 0, 0), _Mixup(0, shift, 0), _Mixup(shift, shift, 0), _Mixup(shift, shift, shift))
+            yield from (
+                _Mixup(shift, 0, 0),
+                _Mixup(0, shift, 0),
+                _Mixup(shift, shift, 0),
+                _Mixup(shift, shift, shift),
+            )
 
 
 def column_mixup(case: Case, unclaimed: np.ndarray) -> Finding | None:
@@ -79,10 +84,16 @@ def column_mixup(case: Case, unclaimed: np.ndarray) -> Finding | None:
         f"It adds digits from the wrong place in {listing('column', sorted(found))}. In column {column}, {matched} "
         f"wrong digits (off-by-ones aside) are what {mixup.describe(column)} gives, against {percent(shuffled)} shuffled."
     )
-    measured: dict[str, Any] = {"sums": {c: found[c][0].describe(c) for c in found}, "matched": matched, "shuffled": shuffled}
+    measured: dict[str, Any] = {
+        "sums": {c: found[c][0].describe(c) for c in found},
+        "matched": matched,
+        "shuffled": shuffled,
+    }
     if case.adder and case.problems:
         operand, shift = ("a", mixup.a) if mixup.a else ("b", mixup.b)
-        other, own = (_response(case.adder, case.problems, operand, source, column)[0] for source in (column + shift, column))
+        other, own = (
+            _response(case.adder, case.problems, operand, source, column)[0] for source in (column + shift, column)
+        )
         text += f" Changing {operand}{column + shift} changes that digit in {other} problems; changing {operand}{column}, in {percent(own.value)}."
         measured |= {"moved_by_other_digit": other, "moved_by_own_digit": own}
     return Finding(case.blamed_on(pd.concat(faulty)), sorted(found), text, measured)
@@ -113,7 +124,12 @@ def unlearned_column(case: Case, unclaimed: np.ndarray) -> Finding | None:
         f"It guesses {listing('column', columns)}. Column {column} is right in {right} problems, where shuffled "
         f"answers get {percent(luck)}; column {best} is right in {percent(learned[best].value)}."
     )
-    measured: dict[str, Any] = {"right": right, "shuffled": luck, "best_column": best, "best_column_right": learned[best]}
+    measured: dict[str, Any] = {
+        "right": right,
+        "shuffled": luck,
+        "best_column": best,
+        "best_column_right": learned[best],
+    }
     if case.adder and case.problems and not top:
         changed, follows = _response(case.adder, case.problems, "a", column, column)
         control = _response(case.adder, case.problems, "a", best, best)[1]

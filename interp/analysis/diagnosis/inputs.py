@@ -42,7 +42,12 @@ def future_leak(case: Case, unclaimed: np.ndarray) -> Finding | None:
         f"in {rescued} errors, and it repeats a forged future digit in {copied} problems. Blocking attention to the "
         f"future takes teacher-forced digit accuracy from {percent(seeing.value)} to {percent(blocked.value)}."
     )
-    measured = {"rescued": rescued, "copies_forged_digit": copied, "digits_right": seeing, "digits_right_blocked": blocked}
+    measured = {
+        "rescued": rescued,
+        "copies_forged_digit": copied,
+        "digits_right": seeing,
+        "digits_right_blocked": blocked,
+    }
     return Finding(rows, sorted({*rescued_cells["column"]}), text, measured)
 
 
@@ -91,7 +96,9 @@ def _row_keys(case: Case, name: str, ordered: bool = True) -> np.ndarray:
     return np.add.reduceat(keys.numpy(), np.flatnonzero(cells["column"] == 0))
 
 
-def _survives_permuting(case: Case, adder: Adder, problems: Problems, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _survives_permuting(
+    case: Case, adder: Adder, problems: Problems, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """For these rows: is the answer to the shuffled digits the same, and is the true sum another?"""
     chosen = problems[torch.tensor(rows)]
     digits = torch.cat([chosen.a, chosen.b], dim=-1)

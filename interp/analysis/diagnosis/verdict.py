@@ -96,8 +96,17 @@ def explain(seen: Observation) -> Result:
     charts = {"causes": Chart(caption, partial(_figure, table))}
     if adder and not isinstance(adder, Transformer):  # With no inside to look at, this is the next best thing.
         mapped = influence(adder, min(accuracy.total, 3000 // max(10, adder.digits)))
-        data["influence"], charts["influence"] = mapped.table, Chart(mapped.captions["influence"], mapped.figure)
-    return Result(f"Why {seen.name} fails" if evidence else f"Verdict on {seen.name}", summary + seen.hints, {"causes": table}, data, charts)
+        data["influence"], charts["influence"] = (
+            mapped.table,
+            Chart(mapped.captions["influence"], mapped.figure),
+        )
+    return Result(
+        f"Why {seen.name} fails" if evidence else f"Verdict on {seen.name}",
+        summary + seen.hints,
+        {"causes": table},
+        data,
+        charts,
+    )
 
 
 def _rank(case: Case) -> list[dict[str, Any]]:

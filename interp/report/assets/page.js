@@ -31,17 +31,17 @@ function plot(figure, colour, top) {
   if (top) own.layout.yaxis.range = [0, 1.05 * top];
   const width = `${own.layout.meta?.min_width ?? 0}px`;
   const target = element("div", "plot");
-  Object.assign(target.style, { height: `${own.layout.height}px`, minWidth: width });
+  const maxWidth = `${own.layout.meta?.max_width ?? Math.max(760, own.layout.meta?.min_width ?? 0)}px`;
+  Object.assign(target.style, { height: `${own.layout.height}px`, minWidth: width, maxWidth });
   undrawn.set(target, own);
   inView.observe(target);
   const frame = element("div", "scroll", target);
-  frame.style.setProperty("--width", width);
+  Object.assign(frame.style, { flexBasis: width, maxWidth });
   return frame;
 }
 
 function plots(chart, colour, top) {
-  const className = chart.figures.length > 1 ? "plots many" : "plots";
-  return element("div", className, chart.figures.map((figure) => plot(figure, colour, top)));
+  return element("div", "plots", chart.figures.map((figure) => plot(figure, colour, top)));
 }
 
 function named(variant, tag = "b") {

@@ -1,0 +1,38 @@
+# Every target sets up what it needs in .venv. `make study STUDY=textbook` runs another preset or file.
+PYTHON ?= python3
+STUDY ?= quick
+BIN := .venv/bin
+
+.PHONY: study test lint bench test-cluster test-lens4
+
+study: .venv/.installed
+	$(BIN)/interp study $(STUDY)
+
+test: .venv/.installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.installed
+	$(BIN)/python -m benchmarks $(ONLY)
+
+test-cluster: .venv/.installed-dev
+	tests/with-slurm.sh $(BIN)/pytest -m cluster
+
+test-lens4: .venv/.installed-dev
+	$(PYTHON) -m venv .venv-lens4
+	.venv-lens4/bin/pip install --quiet --upgrade "$$(grep '^torch==' constraints.txt)" 'transformer-lens>=4,<5'
+	LENS4_PYTHON=.venv-lens4/bin/python $(BIN)/pytest -m lens4
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch .venv/.installed $@

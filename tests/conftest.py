@@ -1,0 +1,93 @@
+import json
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+
+import pytest
+import torch
+from filelock import FileLock
+from hypothesis import settings
+
+import interp
+from interp_cli.main import main
+
+# Tests run side by side, a core each.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """Really trains, once for all test processes. The runs carry no ablation's name."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def train(key, ablations=(), **options):
+        with FileLock(shared / f"{key}.lock"):
+            changes = [interp.Ablation("hidden", "something", changes) for changes in ablations]
+            return interp.train(changes, out=shared / key, device="cpu", **options)
+
+    return train
+
+
+@pytest.fixture
+def baseline(trained):
+    return trained("a")
+
+
+@pytest.fixture
+def no_mask(trained):
+    return trained("b", [{"causal": False}], steps=400)
+
+
+@pytest.fixture
+def order_blind(trained):
+    return trained("c", [{"positions": "none", "layers": 1}], steps=400)
+
+
+@pytest.fixture
+def one_layer_highest_first(trained):
+    return trained("d", [{"layers": 1}], order="highest-first", steps=1500)
+
+
+@dataclass
+class Ended:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """The real entry point, in this process and in an empty folder. A traceback fails the test."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["interp", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Ended(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    found = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    return found or pytest.skip("needs Chromium or Chrome on PATH")
+
+
+@pytest.fixture
+def verdicts_only(monkeypatch):
+    """Reports as a large study gets them: without each run's figures, which take seconds."""
+    monkeypatch.setattr("interp.report.reports.MOST_DETAILED", 0)

@@ -1,0 +1,59 @@
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+from interp.task.problems import Problems, to_digits
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+INTERP = str(Path(sys.executable).with_name("interp"))
+TINY = {"digits": 2, "d_model": 8, "d_mlp": 8, "batch_size": 16, "steps": 10, "device": "cpu"}
+
+
+def problems_of(pairs, digits):
+    return Problems(*(to_digits([str(pair[side]) for pair in pairs], digits) for side in (0, 1)))
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return found
+
+
+def schoolbook(a, b, digits, keep_carry=lambda column, travel: True):
+    """The sum and its carry depth, column by column. `keep_carry` can drop a carry."""
+    total = travel = depth = 0
+    for column in range(digits + 1):
+        x, y = a // 10**column % 10, b // 10**column % 10
+        travel = travel if keep_carry(column, travel) else 0
+        total += (x + y + (travel > 0)) % 10 * 10**column
+        travel = 1 if x + y > 9 else travel + 1 if x + y == 9 and travel else 0
+        depth = max(depth, travel)
+    return total, depth
+
+
+def digit(number, column):
+    return number // 10**column % 10
+
+
+def with_digit(number, column, value):
+    return number + (value - digit(number, column)) * 10**column
+
+
+def short_study(**changes):
+    return {
+        "name": "Short",
+        "seeds": [0, 1],
+        "task": {"digits": 2},
+        "model": {"d_model": 8, "d_mlp": 8},
+        "training": {"steps": 10, "batch_size": 16},
+        "variant": [{"name": "baseline"}, {"name": "one-layer", "ablations": ["one-layer"]}],
+    } | changes

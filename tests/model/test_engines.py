@@ -1,0 +1,131 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import interp
+from interp import InputError
+from interp.model import hooked, stacked
+from interp.model.ablations import ABLATIONS, ablate, find_ablations
+from interp.model.spec import ModelSpec
+from interp.model.transformer import SpecTransformer, find_engine
+from interp.model.weights import count_parameters, flatten, initial_weights, parameters, unflatten
+from interp.task import sampling
+from interp.task.layout import TaskSpec
+from interp.training.loop import next_token_loss
+
+LAYOUT = TaskSpec().layout
+
+
+def fresh(ablations=(), engine="hooked"):
+    spec = ablate(ModelSpec(), find_ablations(ablations))
+    return SpecTransformer("", LAYOUT, spec, initial_weights(parameters(spec, LAYOUT), 0, 1.0), engine)
+
+
+@st.composite
+def specs(draw):
+    heads, booleans = draw(st.integers(1, 5)), ("causal", "mlp", "layernorm", "tied")
+    return ModelSpec(
+        layers=draw(st.integers(1, 3)),
+        heads=heads,
+        d_model=heads * draw(st.sampled_from([4, 6, 8])),
+        d_mlp=draw(st.integers(1, 20)),
+        positions=draw(st.sampled_from(["learned", "rotary", "none"])),
+        activation=draw(st.sampled_from(["relu", "gelu", "silu"])),
+        **{name: draw(st.booleans()) for name in booleans},
+    )
+
+
+@given(
+    specs(),
+    st.sampled_from([1, 2, 3, 7, 64]),
+    st.sampled_from(["ones-first", "highest-first"]),
+    st.integers(1, 3),
+    st.data(),
+)
+def test_the_stacked_engine_has_the_hooked_transformers_logits_and_gradients(spec, digits, order, seeds, data):
+    layout = TaskSpec(digits=digits, order=order).layout
+    listed = parameters(spec, layout)
+    flat = torch.stack([flatten(listed, initial_weights(listed, seed, 0.5)) for seed in range(seeds)])
+    flat = (flat + 0.1 * torch.randn(flat.shape, generator=sampling.generator(0))).requires_grad_()
+    length = data.draw(st.integers(layout.prompt_length, layout.length - 1))
+    first = data.draw(st.sampled_from([0, layout.first_query, length - 1]))
+    tokens = layout.encode(sampling.uniform(digits, 4 * seeds)).view(seeds, 4, -1)
+
+    reference = hooked.empty_model(spec.config(layout))
+    fast = stacked.logits(spec, unflatten(listed, flat), tokens[..., :length], first)
+    slow = hooked.logits(reference, unflatten(listed, flat), tokens[..., :length], first)
+    torch.testing.assert_close(fast, slow, atol=1e-4, rtol=0)
+    targets = tokens[..., first + 1 : length + 1]
+    gradients = [torch.autograd.grad(next_token_loss(logits, targets).sum(), flat)[0] for logits in (fast, slow)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=0)
+
+
+def test_the_baseline_has_the_textbooks_parameters_and_is_tied(baseline):
+    assert count_parameters(parameters(ModelSpec(), LAYOUT)) == 17_760
+    assert sum(weight.numel() for weight in baseline.weights.values()) == 17_760
+    assert torch.equal(baseline.model.W_U, baseline.model.W_E.T)
+
+
+@pytest.mark.parametrize("engine", ["stacked", "hooked"])
+@pytest.mark.parametrize("ablations", [[], *([name] for name in ABLATIONS)], ids=str)
+def test_a_future_token_moves_earlier_logits_only_without_the_mask(ablations, engine):
+    model = fresh(ablations, engine)
+    tokens = model.tokens("123+456", "123+456")
+    tokens[1, -1] = 7
+    first, second = model.logits(tokens)[:, :-1]
+    assert torch.allclose(first, second, atol=1e-5) == (ablations != ["no-mask"])
+
+
+def test_each_ablation_removes_its_part_from_a_real_hooked_transformer():
+    from transformer_lens import HookedTransformer
+
+    models = {name: fresh(name).model for name in ABLATIONS}
+    assert all(type(model) is HookedTransformer for model in models.values())
+    assert not models["no-pos"].W_pos.any()
+    assert len(models["one-layer"].blocks) == 1
+    assert not any("mlp" in name for name in models["no-mlp"].state_dict())
+    assert not any("ln" in name for name in models["no-layernorm"].state_dict())
+
+
+@pytest.mark.parametrize("name", [*ABLATIONS, "no-pos+one-layer"])
+def test_an_ablation_starts_from_the_baselines_weights(name):
+    baseline = fresh().weights
+    assert all(torch.equal(weight, baseline[key]) for key, weight in fresh(name).weights.items())
+
+
+def test_an_ablation_that_changes_nothing_is_refused():
+    with pytest.raises(InputError, match="changes nothing"):
+        ablate(ModelSpec(layers=1), find_ablations("one-layer"))
+
+
+def test_auto_falls_back_to_the_hooked_engine(tmp_path):
+    assert find_engine("auto", ModelSpec()) == "stacked"
+    run = interp.train(positions="alibi", attention_bias=True, steps=3, device="cpu", out=tmp_path)
+    assert run.weights["blocks.0.attn.b_V"].any()
+    with pytest.raises(InputError, match="stacked engine has no ALiBi"):
+        find_engine("stacked", run.spec.model)
+
+
+@pytest.mark.parametrize("which", ["one_layer_highest_first", "no_mask"])
+def test_decoding_shortcuts_give_plain_greedy_generation(which, request):
+    run, problems = request.getfixturevalue(which), sampling.uniform(3, 300)
+    tokens = run.layout.encode(problems)[:, : run.layout.prompt_length]
+    while tokens.shape[1] < run.layout.length:
+        tokens = torch.cat([tokens, run.model(tokens)[:, -1:].argmax(-1)], dim=1)
+    right = (tokens == run.layout.encode(problems)).all(-1)
+    assert not right.all()
+    assert torch.equal(run.answer(problems).digits, run.layout.decode(tokens[:, run.layout.prompt_length :])[0])
+    assert torch.equal(run.solves(problems), right)
+
+
+def test_building_a_model_leaves_the_global_generator_alone():
+    before = torch.get_rng_state()
+    hooked.empty_model(ModelSpec().config(LAYOUT) | {"seed": 3})
+    fresh().untrained()
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_a_misspelt_attention_direction_is_not_taken_for_bidirectional():
+    with pytest.raises(InputError, match="Did you mean 'causal'"):
+        hooked.empty_model(ModelSpec().config(LAYOUT) | {"attention_dir": "Causal"})

@@ -1,0 +1,180 @@
+import json
+import os
+import signal
+import subprocess
+from contextlib import suppress
+
+import pandas as pd
+import psutil
+import pytest
+from helpers import INTERP, same_weights, short_study, wait_until
+
+import interp
+from interp import InputError
+from interp.study import statistics
+from interp.study.definition import read_study
+from interp.study.workers import Failed, Workers
+
+pytestmark = pytest.mark.usefixtures("verdicts_only")
+
+
+def run(study, out, **options):
+    return interp.run_study(study, out=out, jobs=1, device="cpu", **options)
+
+
+def finished(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/*/weights.safetensors")}
+
+
+def test_a_study_writes_a_row_per_run_and_grows_without_retraining(tmp_path):
+    first = run(short_study(), tmp_path)
+    before, rows = finished(tmp_path), pd.read_csv(tmp_path / "results.csv")
+    assert {"variant", "digits", "order", "seed", "free_running", "teacher_forced", "cause", "run"} <= set(rows)
+    assert [interp.evaluate(tmp_path / path).free_running for path in rows["run"]] == pytest.approx(
+        rows["free_running"].tolist()
+    )
+    assert any("baseline" in warning and "under 99%" in warning for warning in first.warnings)
+    assert any("too few" in warning for warning in first.warnings)
+
+    narrow = interp.Ablation("narrow", "most of the MLP", {"d_mlp": 2})
+    variants = [*short_study()["variant"], {"name": "narrow", "ablations": [narrow], "model": {"heads": 2}}]
+    grown = run(short_study(seeds=[0, 1, 2], variant=variants), tmp_path)
+    assert (len(before), len(finished(tmp_path))) == (4, 9)
+    assert before.items() <= finished(tmp_path).items()
+    assert grown.cells[2]["differences"] == ["heads: 1 → 2", "d_mlp: 8 → 2"]
+    assert any("differs from its baseline in 2 things" in warning for warning in grown.warnings)
+    assert interp.write_report(tmp_path, jobs=1).runs == grown.runs
+
+    with pytest.raises(InputError, match="holds another study"):
+        run(short_study(name="Other"), tmp_path)
+
+
+def test_predictions_are_confirmed_refuted_or_inconclusive(tmp_path):
+    losses = run(short_study(seeds=[0, 1, 2], task={"digits": 1}, training={"steps": 60}, model={}), tmp_path).table
+    lowest, *_, highest = sorted(losses.query("variant == 'baseline'")["free_running"])
+    assert lowest < highest < 1
+    outcomes = []
+    for bounds in ([0.0, highest], [1.0, 1.0], [0.0, lowest]):
+        study = short_study(seeds=[0, 1, 2], task={"digits": 1}, training={"steps": 60}, model={})
+        outcomes += run(
+            study | {"variant": [{"name": "baseline", "expect": {"accuracy": bounds}}]}, tmp_path
+        ).predictions
+    assert [found["outcome"] for found in outcomes] == ["confirmed", "refuted", "inconclusive"]
+    assert outcomes[0]["evidence"].startswith("held on 3 of 3 seeds")
+
+
+def test_statistics_pair_by_seed_and_count_runs_that_never_get_there():
+    plan = read_study(short_study(seeds=[0, 1, 2]))[0]
+
+    def rows(accuracies, steps):
+        same = {"error": None, "teacher_forced": 0, "cause": "carry"}
+        return [
+            same | {"seed": s, "free_running": a, "steps_to_99": n}
+            for s, (a, n) in enumerate(zip(accuracies, steps, strict=True))
+        ]
+
+    measured = rows([1.0, 0.6, 0.995], [100, None, 300]), rows([0.9, 0.5, 0.895], [200, None, None])
+    by_folder = {cell.folder: own for cell, own in zip(plan.cells, measured, strict=True)}
+    baseline, variant = (summary.statistics() for summary in statistics.summarise(plan, by_folder))
+    assert variant["difference_interval"] == pytest.approx([-0.1, -0.1])
+    assert (baseline["succeeded"], baseline["median_steps_to_99"]) == (2, 300)
+    assert (variant["reached_99"], variant["median_steps_to_99"], variant["causes"]) == (
+        1,
+        None,
+        {"carry": 3},
+    )
+
+
+FAILING = """
+seeds = [0]
+task.digits = 1
+training.steps = 20
+[[variant]]
+name = "=cmd|' ../../<b>[red]x"
+[[variant]]
+name = "explodes"
+ablations = ["no-layernorm"]
+training.learning_rate = 1e9
+expect = { cause = "none" }
+"""
+
+
+def test_a_failed_run_is_listed_and_a_hostile_name_stays_text(tmp_path, cli):
+    (tmp_path / "study.toml").write_text(FAILING)
+    ended = cli("study", "study.toml", "--out", "deep/out", "--jobs", 1)
+    rows, page = (
+        pd.read_csv(tmp_path / "deep/out/results.csv"),
+        (tmp_path / "deep/out/report.html").read_text(),
+    )
+    assert ended.status == 1
+    assert rows["error"].isna().tolist() == [True, False]
+    assert "stopped being finite" in page
+    assert "inconclusive" in ended.out
+    assert "<b>[red]x" in ended.out
+    assert "<b>[red]x" not in page
+    assert rows["variant"][0].startswith("'=")
+    assert all(
+        (tmp_path / "deep/out" / path).resolve().is_relative_to(tmp_path / "deep/out/runs") for path in rows["run"]
+    )
+
+
+def test_shards_together_train_every_run_once(tmp_path):
+    counts = []
+    for shard in ("2/3", "1/3", "3/3"):
+        run(short_study(), tmp_path, shard=shard)
+        counts.append(len(finished(tmp_path)))
+    assert counts == [1, 3, 4]
+    assert not interp.write_report(tmp_path, jobs=1).failed
+    with pytest.raises(InputError, match="I from 1 to N"):
+        run(short_study(), tmp_path, shard="0/3")
+
+
+def die(worker, notify):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def report_threads(worker, notify):
+    import torch
+
+    notify("working")
+    return torch.get_num_threads()
+
+
+def test_a_dead_worker_costs_one_task(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    notes = []
+    with Workers() as pool:
+        results = dict(pool.map([die, report_threads, report_threads], 2, lambda *note: notes.append(note)))
+    assert isinstance(results[0], Failed)
+    assert "died" in results[0].reason
+    assert (results[1], results[2], sorted(notes)) == (1, 1, [(1, "working"), (2, "working")])
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_a_stopped_or_killed_study_leaves_no_worker_and_resumes_exactly(tmp_path):
+    path, out = tmp_path / "study.toml", tmp_path / "out"
+    path.write_text(
+        'seeds = [0, 1]\ntask.digits = 1\ntraining = { steps = [150, 151, 152, 153, 154, 155], batch_size = 8 }\n[[variant]]\nname = "b"'
+    )
+    for number in (signal.SIGINT, signal.SIGKILL):
+        done = len(finished(out))
+        command = [INTERP, "study", path, "--out", out, "--jobs", "2", "--device", "cpu"]
+        with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            wait_until(lambda: len(finished(out)) > done)  # noqa: B023
+            workers = process.children()
+            process.send_signal(number)
+            assert "Traceback" not in process.communicate()[1]
+        assert len(workers) == 2
+        wait_until(lambda: all(map(is_gone, workers)), 10)  # noqa: B023
+    before = finished(out)
+    assert len(before) < 12
+    resumed = run(path, out)
+    assert before.items() <= finished(out).items()
+    for row in run(path, tmp_path / "whole").runs:
+        assert same_weights(*(interp.load_run(folder / row["run"]).weights for folder in (out, tmp_path / "whole")))
+    assert json.loads(resumed.to_json())["failed"] == []
