@@ -102,7 +102,8 @@ def train(folder: Path) -> Iterator[str]:
     ratios = [theirs / own for own, theirs, _ in rounds]
     own, theirs, accuracies = zip(*rounds, strict=True)
     yield (
-        f"interp train, whole process: {median(ratios):.1f}x (slowest {min(ratios):.1f}; target 8x). {median(own):.1f} s "
+        f"interp train, whole process: {median(ratios):.1f}x (slowest "
+        f"{min(ratios):.1f}; target 8x). {median(own):.1f} s "
         f"against {median(theirs):.0f} s; {sum(a >= 0.999 for a in accuracies)} of {len(rounds)} seeds at 99.9%"
     )
 
@@ -114,7 +115,10 @@ def study(folder: Path) -> Iterator[str]:
     elapsed, _, result = interp("study", "quick", "--device", "cpu", "--out", folder / "quick")
     theirs = mean([before, sum(at_best_threads(peer, 50) * total for peer, total in peers)])
     size = Path(result["report"]).stat().st_size / 1e6
-    yield f"interp study quick: {theirs / elapsed:.1f}x (target 4x). {elapsed:.0f} s against {theirs:.0f} s; report {size:.1f} MB"
+    yield (
+        f"interp study quick: {theirs / elapsed:.1f}x (target 4x). {elapsed:.0f} s "
+        f"against {theirs:.0f} s; report {size:.1f} MB"
+    )
 
 
 def exhaustive(folder: Path) -> Iterator[str]:
@@ -162,7 +166,8 @@ def main() -> None:
     benchmarks = {benchmark.__name__: benchmark for benchmark in (steps, train, study, exhaustive, scaling)}
     machine.keep_freed_memory()  # for the peer too
     print(
-        f"{platform.machine()}, {machine.usable_cores()} cores, torch {torch.__version__}, load {os.getloadavg()[0]:.1f}"
+        f"{platform.machine()}, {machine.usable_cores()} cores, torch "
+        f"{torch.__version__}, load {os.getloadavg()[0]:.1f}"
     )
     with tempfile.TemporaryDirectory() as folder:
         for name in sys.argv[1:] or benchmarks:

@@ -28,7 +28,8 @@ def carry_breakdown(seen: Observation) -> Result:
     worst = by_depth.loc[by_depth["accuracy"].idxmin()]
     if worst["accuracy"] < 1:
         summary.append(
-            f"It is lowest at carry depth {worst['depth']:.0f}: {percent(worst['accuracy'])} of {worst['problems']:,.0f}."
+            f"It is lowest at carry depth {worst['depth']:.0f}: "
+            f"{percent(worst['accuracy'])} of {worst['problems']:,.0f}."
         )
     if seen.balanced:
         summary.append("Depths are scored on problems built for each depth; all else is on the uniform ones.")

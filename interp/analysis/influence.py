@@ -48,7 +48,8 @@ def influence(adder: Adder, count: int | None = None) -> Result:
     summary = [f"Each operand digit was changed in {len(problems):,} problems."]
     if deaf:
         summary.append(
-            f"In {listing('column', deaf)}, changing an own operand digit moves the answer digit less than half the time."
+            f"In {listing('column', deaf)}, changing an own operand digit moves "
+            "the answer digit less than half the time."
         )
     if stray:
         summary.append(

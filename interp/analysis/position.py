@@ -44,7 +44,8 @@ def position_source(subject: Transformer) -> tuple[str, dict[str, Any]]:
             "So position comes from the attention scores, not only the mask.",
         )
     sentence = (
-        f"Its input carries no position (a probe reads an operand digit's place at {percent(masked['embed']['accuracy'])}"
+        "Its input carries no position (a probe reads an operand digit's "
+        f"place at {percent(masked['embed']['accuracy'])}"
         f"; chance is {percent(chance)}), yet the probe reads {percent(read['accuracy'])} at {site}, and "
         f"{percent(without['accuracy'])} with the causal mask lifted. {conclusion}"
     )

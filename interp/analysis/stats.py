@@ -64,7 +64,7 @@ class Share:
 
     def chance_of_as_many(self, rate: float) -> float:
         """The one-sided binomial p-value, if each hit had probability `rate`."""
-        return float(special.bdtrc(self.hits - 1, self.total, min(1.0, rate))) if self.hits else 1.0
+        return float(special.betainc(self.hits, self.total - self.hits + 1, min(1.0, rate))) if self.hits else 1.0
 
     def with_interval(self) -> str:
         interval = f"95% interval {percent(self.low)} to {percent(self.high)}"

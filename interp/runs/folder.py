@@ -143,7 +143,7 @@ class RunFolder:
     def read_history(self, until: int) -> pd.DataFrame:
         """The history is written before the checkpoint, so after a crash it may run ahead of it."""
         try:
-            history = pd.read_csv(self._history, float_precision="round_trip")
+            history = pd.read_csv(self._history, dtype=object).astype(float)  # Python reads floats exactly.
             if not self._history.read_bytes().endswith(b"\n") or history["step"].isna().any():
                 raise ValueError
             return history[history["step"] <= until].astype({"step": int})

@@ -107,7 +107,10 @@ def train(
             if entry.paths.result_pickle.exists()
             else ("", {})
         )
-        ended = f"Slurm job {entry.job_id} ended before the run did; see slurm/{entry.paths.stderr.name}. Repeat the command to resume."
+        ended = (
+            f"Slurm job {entry.job_id} ended before the run did; see "
+            f"slurm/{entry.paths.stderr.name}. Repeat the command to resume."
+        )
         for job in (job for stack in task.stacks for job in stack.jobs if not job.folder.finished):
             failures[job.path] = reasons.get(job.path, ended) if outcome == "success" else ended
     return failures

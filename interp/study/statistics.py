@@ -137,7 +137,9 @@ def warnings(plan: Plan, summaries: Sequence[CellSummary]) -> list[str]:
             found.append(f"{name} does not differ from its baseline at all. Did you leave out its ablations?")
     if (seeds := len(plan.seeds)) < ENOUGH_SEEDS:
         found.append(
-            f"{seeds} seed{'s are' if seeds > 1 else ' is'} too few for firm statistics: what happens on all of them may "
-            f"happen on as few as {percent(Share(seeds, seeds).low)} of seeds. Add seeds; only the new ones are trained."
+            f"{seeds} seed{'s are' if seeds > 1 else ' is'} too few for firm "
+            "statistics: what happens on all of them may "
+            f"happen on as few as {percent(Share(seeds, seeds).low)} of seeds. "
+            "Add seeds; only the new ones are trained."
         )
     return list(dict.fromkeys(found))

@@ -8,8 +8,8 @@ from interp.training.recipes import RunSpec
 _FLOAT = 4
 # Weights, gradient, two Adam moments, the update's temporaries, and the last good state.
 _COPIES_OF_WEIGHTS = 11
-# A CPU step slows down again once a stack's activations outgrow a core's share of the last-level cache.
-_CACHE_BYTES = 32 << 20
+# A CPU step slows down again once a stack's activations outgrow the last-level cache.
+_CACHE_BYTES = 40 << 20
 _MAX_STACK = {"cpu": 8, "accelerator": 256}  # each run in a stack holds an open lock file
 _USABLE_SHARE_OF_GPU = 0.4
 # Below this, a second thread costs about as much as it saves.

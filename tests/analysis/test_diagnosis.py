@@ -94,7 +94,7 @@ def test_a_scripted_fault_is_named_with_its_columns(name):
     function, digits, cause, columns = PLANTED[name]
     verdict = interp.explain(function, digits=digits, problems=2000 if digits < 10 else 200)
     assert (verdict.cause, verdict.columns) == (cause, columns)
-    assert sum(found["share"] for found in verdict.evidence) == pytest.approx(cause != "none")
+    assert sum(found["share"] for found in verdict.evidence) == pytest.approx(float(cause != "none"))
 
 
 def test_deep_carries_are_found_when_overall_accuracy_is_above_999():
@@ -185,5 +185,7 @@ def test_a_run_cut_short_was_still_improving(baseline):
 
 @pytest.mark.parametrize(("positions", "source"), [("none", "causal-mask"), ("rotary", "attention-scores")])
 def test_the_source_of_position_is_found(trained, positions, source):
-    verdict = interp.explain(trained(f"e-{positions}", digits=2, positions=positions, steps=1000))
+    verdict = interp.explain(
+        trained(f"e-{positions}", digits=2, positions=positions, steps=2500 if positions == "none" else 1000)
+    )
     assert verdict.position["source"] == source

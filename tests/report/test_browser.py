@@ -97,7 +97,7 @@ def test_the_switches_change_seed_order_and_example(report, visit):
     page.select_option("#example", "111+111")
     labels, no_mask = shown()
     assert labels == list("111+111=0222")
-    places = {tick.bounding_box()["x"] for tick in page.locator(MAPS.format(1)).first.locator(".xtick").all()}
+    places = {tick.bounding_box()["x"] for tick in page.locator(MAPS.format(1)).first.locator(".xtick text").all()}
     assert len(places) == 12
 
     baseline = drawn(page.locator(MAPS.format(2)).first).evaluate("node => node.data[0].z")

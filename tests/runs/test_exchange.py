@@ -48,8 +48,9 @@ def foreign():
     model = HookedTransformer(HookedTransformerConfig(**CONFIG, seed=0, device="cpu"))
     optimiser = torch.optim.AdamW(model.parameters(), lr=5e-3, betas=(0.9, 0.98))
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.01, 700)
-    for _ in range(700):
-        tokens = foreign_tokens(*torch.randint(100, (2, 96)))
+    for step in range(700):
+        digits = torch.randint(10, (2, 96, 2)) * (torch.rand(2, 96, 2) > 0.5 - step / 700)  # easy sums first
+        tokens = foreign_tokens(*digits @ torch.tensor([10, 1]))
         torch.nn.functional.cross_entropy(model(tokens[:, :-1])[:, 6:].mT, tokens[:, 7:]).backward()
         optimiser.step()
         optimiser.zero_grad()

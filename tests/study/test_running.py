@@ -159,7 +159,8 @@ def is_gone(process):
 def test_a_stopped_or_killed_study_leaves_no_worker_and_resumes_exactly(tmp_path):
     path, out = tmp_path / "study.toml", tmp_path / "out"
     path.write_text(
-        'seeds = [0, 1]\ntask.digits = 1\ntraining = { steps = [150, 151, 152, 153, 154, 155], batch_size = 8 }\n[[variant]]\nname = "b"'
+        "seeds = [0, 1]\ntask.digits = 1\ntraining = "
+        '{ steps = [150, 151, 152, 153, 154, 155], batch_size = 8 }\n[[variant]]\nname = "b"'
     )
     for number in (signal.SIGINT, signal.SIGKILL):
         done = len(finished(out))

@@ -55,15 +55,24 @@ def carry(case: Case, unclaimed: np.ndarray) -> Finding | None:
         _below_sums_to_nine(cells, faulty),
         _below_sums_to_nine(cells, cells[cells["column"] > 0]),
     )
-    text = f"It gets carries wrong in {listing('column', columns)}: {dropped:,} dropped and {len(faulty) - dropped:,} spurious."
+    text = (
+        f"It gets carries wrong in {listing('column', columns)}: {dropped:,} "
+        f"dropped and {len(faulty) - dropped:,} spurious."
+    )
     measured: dict[str, Any] = {"dropped": dropped, "spurious": len(faulty) - dropped}
     if not faulty["top"].all():
         lower = chance.first_errors(cells)
         lower = lower[unclaimed[lower["row"]] & (lower["column"] > 0) & ~lower["top"]]
         like, shuffled = Share.of(lower["carry_like"]), float(lower["chance"].mean())
-        text += f" Below the top column, {like} first errors are off by just that carry, against {percent(shuffled)} shuffled."
+        text += (
+            f" Below the top column, {like} first errors are off by just that "
+            f"carry, against {percent(shuffled)} shuffled."
+        )
         measured |= {"carry_like": like, "shuffled": shuffled}
-    text += f" In {percent(at_nine.value)} of these errors the column below sums to 9, as {percent(usually.value)} of all columns do."
+    text += (
+        f" In {percent(at_nine.value)} of these errors the column below sums to 9, "
+        f"as {percent(usually.value)} of all columns do."
+    )
     measured |= {"below_sums_to_9": at_nine}
 
     if case.adder and case.problems:

@@ -82,7 +82,8 @@ def column_mixup(case: Case, unclaimed: np.ndarray) -> Finding | None:
     mixup, matched, shuffled = found[column]
     text = (
         f"It adds digits from the wrong place in {listing('column', sorted(found))}. In column {column}, {matched} "
-        f"wrong digits (off-by-ones aside) are what {mixup.describe(column)} gives, against {percent(shuffled)} shuffled."
+        f"wrong digits (off-by-ones aside) are what {mixup.describe(column)} "
+        f"gives, against {percent(shuffled)} shuffled."
     )
     measured: dict[str, Any] = {
         "sums": {c: found[c][0].describe(c) for c in found},
@@ -94,7 +95,10 @@ def column_mixup(case: Case, unclaimed: np.ndarray) -> Finding | None:
         other, own = (
             _response(case.adder, case.problems, operand, source, column)[0] for source in (column + shift, column)
         )
-        text += f" Changing {operand}{column + shift} changes that digit in {other} problems; changing {operand}{column}, in {percent(own.value)}."
+        text += (
+            f" Changing {operand}{column + shift} changes that digit in {other} problems; "
+            f"changing {operand}{column}, in {percent(own.value)}."
+        )
         measured |= {"moved_by_other_digit": other, "moved_by_own_digit": own}
     return Finding(case.blamed_on(pd.concat(faulty)), sorted(found), text, measured)
 

@@ -84,7 +84,8 @@ def order_blind(case: Case, unclaimed: np.ndarray) -> Finding | None:
         f"It sees which digits there are, but not their order. {how} leaves the answer unchanged in {unchanged} "
         f"cases, while unrelated problems share an answer in {percent(anyway.value)}."
     )
-    columns = sorted({*case.marks.rows["column"][rows]} - {-1})
+    cells = case.marks.cells
+    columns = sorted({*cells["column"][rows[cells["row"]] & (cells["said"] != cells["truth"])].unique().tolist()})
     return Finding(rows, columns, text, {"unchanged_by_permuting": unchanged, "alike_anyway": anyway})
 
 

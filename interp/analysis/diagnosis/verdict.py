@@ -22,7 +22,8 @@ from interp.runs.run import Run
 
 # `none` needs both: a 5-digit adder that drops every carry beyond depth 3 still scores 99.91%.
 SOLVED, _SOLVED_AT_EACH_DEPTH = 0.999, 0.99
-_WORKS = 0.5  # A model this accurate must know the digits' places from somewhere.
+# Blind to order, no model gets the ones of more than 22.5% of 3-digit sums right.
+_WORKS = 0.25
 _WORTH_A_SENTENCE = 0.1  # of the errors; smaller causes are only listed
 
 
@@ -66,7 +67,8 @@ def explain(seen: Observation) -> Result:
         cause, headline = evidence[0]["cause"], evidence[0]["text"].split(". ")[0].rstrip(".") + "."
         among = ", depth-balanced problems included" * case.includes_balanced
         summary += [
-            f"{'Also' if rank else 'Verdict:'} {found['cause']}, for {percent(found['share'])} of {case.marks.errors:,} "
+            f"{'Also' if rank else 'Verdict:'} {found['cause']}, for "
+            f"{percent(found['share'])} of {case.marks.errors:,} "
             f"errors{among}, at carry {listing('depth', found['depths'])}. {found['text']}"
             for rank, found in enumerate(evidence)
             if not rank or found["share"] >= _WORTH_A_SENTENCE
@@ -87,7 +89,12 @@ def explain(seen: Observation) -> Result:
     elif isinstance(adder, Run) and (trend := learning.improvement(adder)):
         data["still_improving"] = trend[0]
         summary.append(trend[1])
-    if isinstance(adder, Transformer) and accuracy.value >= _WORKS and not position.embeds_position(adder):
+    if (
+        isinstance(adder, Transformer)
+        and accuracy.value >= _WORKS
+        and adder.digits > 1
+        and not position.embeds_position(adder)
+    ):
         sentence, data["position"] = position.position_source(adder)
         summary.append(sentence)
 
