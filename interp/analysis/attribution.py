@@ -51,7 +51,7 @@ def contributions(subject: Transformer, tokens: hooks.Tokens) -> dict[str, Float
     components = hooks.component_outputs(subject, tokens, queries)
     heads = sum(output for name, output in components.items() if "H" in name)
     written = {"embed": cache["hook_embed"], "pos": cache["blocks.0.hook_resid_pre"] - cache["hook_embed"]}
-    written |= components | {"biases": sum(cache[name] for name in outputs) - heads}
+    written |= components | {"biases": torch.stack([cache[name] for name in outputs]).sum(0) - heads}
 
     def logits(stream: Tensor) -> Tensor:
         if norm:

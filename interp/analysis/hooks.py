@@ -75,7 +75,8 @@ def component_outputs(
     model = subject.model
     ends = ["attn.hook_z", *([] if model.cfg.attn_only else ["hook_mlp_out"])]
     names = [f"blocks.{layer}.{end}" for layer in layers(model) for end in ends]
-    cache, outputs = record(subject, tokens, names, lambda activation: activation[:, positions]), {}
+    cache = record(subject, tokens, names, lambda activation: activation[:, positions])
+    outputs: dict[str, Tensor] = {}
     for layer in layers(model):
         z, w_o = cache[f"blocks.{layer}.attn.hook_z"], model.blocks[layer].attn.W_O
         outputs |= {f"L{layer}H{head}": z[:, :, head] @ w_o[head] for head in range(len(w_o))}

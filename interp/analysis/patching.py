@@ -94,7 +94,7 @@ def _scan(direction: Direction, column: int) -> Iterator[dict[str, Any]]:
     for label, name, index in components:
         for position in positions:
             where = (position, *index)
-            same = torch.equal(base[name][:, *where], donor[name][:, *where])
+            same = torch.equal(*(cache[name].movedim(0, -1)[where] for cache in (base, donor)))
             logits = direction.before if same else direction.logits((name, hooks.paste(donor[name], *where)))
             yield {
                 "component": label,

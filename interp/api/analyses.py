@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -30,7 +30,7 @@ from interp.task.answers import Adder
 from interp.task.functions import AddFunction, FunctionAdder
 from interp.task.predictions import Predictions, read_predictions
 
-Source = Model | pd.DataFrame | AddFunction
+Source: TypeAlias = Model | pd.DataFrame | AddFunction
 _FUNCTION_DIGITS = 3
 
 
@@ -47,7 +47,7 @@ def _as_source(source: Source, digits: int | None, reading: dict[str, Any]) -> A
         raise InputError(f"--{next(iter(reading))} is for predictions files. Leave it out.")
     if is_function and callable(source):
         return FunctionAdder(source, _FUNCTION_DIGITS if digits is None else digits)
-    return as_model(source)  # type: ignore[arg-type]
+    return as_model(source)
 
 
 def _listed(given: str | Sequence[str]) -> list[str]:

@@ -49,7 +49,7 @@ def config_of(model: HookedTransformer) -> dict[str, Any]:
     """The arguments that rebuild a live model, as plain data; `cfg.to_dict()` is not JSON."""
     config = {}
     for field in dataclasses.fields(_library().HookedTransformerConfig):
-        value = getattr(model.cfg, field.name, field.default)
+        value: Any = getattr(model.cfg, field.name, field.default)
         if field.name not in _NOT_ARCHITECTURE and value != field.default:
             config[field.name] = value.item() if hasattr(value, "item") else value
     return config

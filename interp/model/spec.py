@@ -13,10 +13,10 @@ ROTARY_BASE = 10_000
 
 
 class ModelSpec(Settings):
-    layers: int = Field(2, ge=1, le=64)
-    heads: int = Field(1, ge=1)
-    d_model: int = Field(32, ge=2)
-    d_mlp: int = Field(64, ge=1)
+    layers: int = Field(default=2, ge=1, le=64)
+    heads: int = Field(default=1, ge=1)
+    d_model: int = Field(default=32, ge=2)
+    d_mlp: int = Field(default=64, ge=1)
     positions: Literal["learned", "rotary", "alibi", "none"] = "learned"
     activation: Literal["relu", "gelu", "silu"] = "relu"
     causal: bool = True

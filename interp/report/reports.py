@@ -191,7 +191,13 @@ def _train_command(spec: RunSpec) -> str:
 
 def run_page(subject: Transformer) -> str:
     seen = observe(subject)
-    variant = {"name": subject.name, "colour": figures.MAIN, "id": "run", "differences": [], "baseline": None}
+    variant: dict[str, Any] = {
+        "name": subject.name,
+        "colour": figures.MAIN,
+        "id": "run",
+        "differences": [],
+        "baseline": None,
+    }
     examples = [panels.AVERAGE, *panels.example_problems(subject.digits)]
     data = {
         "switch": "Setting",

@@ -46,10 +46,10 @@ SlurmName = Annotated[str, Field(pattern=r"^[\w.,-]+$")]
 class SlurmOptions(Settings):
     partition: SlurmName | None = None
     account: SlurmName | None = None
-    time: Annotated[int, BeforeValidator(_minutes)] = Field(60, ge=1)
-    gpus: int = Field(0, ge=0, le=1)
-    memory_gb: int | None = Field(None, ge=1)
-    max_parallel: int = Field(256, ge=1)
+    time: Annotated[int, BeforeValidator(_minutes)] = Field(default=60, ge=1)
+    gpus: int = Field(default=0, ge=0, le=1)
+    memory_gb: int | None = Field(default=None, ge=1)
+    max_parallel: int = Field(default=256, ge=1)
 
 
 class _Sections(Settings):
@@ -87,8 +87,8 @@ class _Variant(_Sections):
 
 
 class _StudyFile(_Sections):
-    name: Name = Field("Study", max_length=200)
-    seeds: list[Annotated[int, Field(ge=0, le=MAX_SEED)]] = Field([0, 1, 2], min_length=1, strict=False)
+    name: Name = Field(default="Study", max_length=200)
+    seeds: list[Annotated[int, Field(ge=0, le=MAX_SEED)]] = Field(default=[0, 1, 2], min_length=1, strict=False)
     slurm: SlurmOptions = SlurmOptions()
     variant: list[_Variant] = Field(min_length=1, strict=False)
 

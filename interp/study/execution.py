@@ -76,7 +76,7 @@ class Executor:
             planned = self.stacks(jobs)
             return slurm.train(planned, self.cluster, folder, progress) if planned else {}
 
-        planned, failures = self.stacks(jobs), {}
+        planned, failures = self.stacks(jobs), dict[Path, str]()
         done, total = [0] * len(planned), sum(stack.steps for stack in planned)
 
         def advance(index: int, steps: int) -> None:

@@ -102,14 +102,13 @@ def train(
 
     failures = {}
     for task, entry in zip(tasks, submitted, strict=True):
-        outcome, reasons = (
-            submitit.core.utils.pickle_load(entry.paths.result_pickle)
-            if entry.paths.result_pickle.exists()
-            else ("", {})
-        )
+        # `entry.result()` would ask sacct. A job that returned has left its result in a file.
+        outcome, reasons = "", dict[Path, str]()
+        if entry.paths.result_pickle.exists():
+            outcome, reasons = submitit.core.utils.pickle_load(entry.paths.result_pickle)
         ended = (
-            f"Slurm job {entry.job_id} ended before the run did; see "
-            f"slurm/{entry.paths.stderr.name}. Repeat the command to resume."
+            f"Slurm job {entry.job_id} ended before the run did; see slurm/{entry.paths.stderr.name}. "
+            "Repeat the command to resume."
         )
         for job in (job for stack in task.stacks for job in stack.jobs if not job.folder.finished):
             failures[job.path] = reasons.get(job.path, ended) if outcome == "success" else ended

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any, Self
 
 from interp import machine
@@ -55,7 +56,7 @@ class Workers:
         if count == 1:
             for index, task in enumerate(tasks):
                 with machine.cpu_threads(1):
-                    result = _attempt(task, 0, lambda note, index=index: on_note(index, note))  # type: ignore[misc]
+                    result = _attempt(task, 0, partial(on_note, index))
                 yield index, result
             return
         waiting, running = list(enumerate(tasks))[::-1], dict[int, int]()
@@ -90,7 +91,8 @@ class Workers:
     def _listen(self, worker: int, pipe: IO[bytes]) -> None:
         with pipe, suppress(Exception):
             while True:
-                self._events.put((worker, *pickle.load(pipe)))
+                kind, value = pickle.load(pipe)
+                self._events.put((worker, kind, value))
         self._events.put((worker, "died", None))
 
     def _stop(self, worker: int) -> int:

@@ -31,7 +31,7 @@ NOT_A_DIGIT = -1
 
 
 class TaskSpec(Settings):
-    digits: int = Field(3, ge=1, le=MAX_DIGITS)
+    digits: int = Field(default=3, ge=1, le=MAX_DIGITS)
     order: Order = "ones-first"
 
     @property
@@ -44,7 +44,7 @@ class Layout(Settings):
 
     digits: int = Field(ge=1, le=MAX_DIGITS)
     order: Order
-    digit_tokens: tuple[TokenId, ...] = Field(tuple(range(10)), min_length=10, max_length=10, strict=False)
+    digit_tokens: tuple[TokenId, ...] = Field(default=tuple(range(10)), min_length=10, max_length=10, strict=False)
     plus: TokenId = 10
     equals: TokenId = 11
     bos: TokenId | None = None

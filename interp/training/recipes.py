@@ -22,21 +22,21 @@ class TrainingSpec(Settings):
     """The defaults are the `fast` recipe; docs/methods.md gives the reason for each."""
 
     recipe: Literal["fast", "textbook"] = "fast"
-    steps: int = Field(1500, ge=1, le=10_000_000)
-    batch_size: int = Field(128, ge=1)
-    learning_rate: float = Field(0.004, gt=0)
-    warmup_steps: int = Field(50, ge=0)
+    steps: int = Field(default=1500, ge=1, le=10_000_000)
+    batch_size: int = Field(default=128, ge=1)
+    learning_rate: float = Field(default=0.004, gt=0)
+    warmup_steps: int = Field(default=50, ge=0)
     schedule: Literal["linear", "cosine"] = "linear"
-    beta1: float = Field(0.9, ge=0, lt=1)
-    beta2: float = Field(0.98, ge=0, lt=1)
-    weight_decay: float = Field(0.1, ge=0)
-    clip: float = Field(1.0, gt=0)
-    embedding_std: float = Field(0.15, gt=0)
+    beta1: float = Field(default=0.9, ge=0, lt=1)
+    beta2: float = Field(default=0.98, ge=0, lt=1)
+    weight_decay: float = Field(default=0.1, ge=0)
+    clip: float = Field(default=1.0, gt=0)
+    embedding_std: float = Field(default=0.15, gt=0)
     loss: Literal["answer", "all"] = "answer"
-    fixed_problems: int = Field(0, ge=0, le=1_000_000)  # 0: fresh problems at every step
-    zero_share: float = Field(0.5, ge=0, le=1)  # of operand digits at the start; none by mid-run
-    nine_share: float = Field(0.3, ge=0, le=1)  # of columns, made to sum to 9
-    snapshots: int = Field(10, ge=0, le=1000)
+    fixed_problems: int = Field(default=0, ge=0, le=1_000_000)  # 0: fresh problems at every step
+    zero_share: float = Field(default=0.5, ge=0, le=1)  # of operand digits at the start; none by mid-run
+    nine_share: float = Field(default=0.3, ge=0, le=1)  # of columns, made to sum to 9
+    snapshots: int = Field(default=10, ge=0, le=1000)
 
     def rate(self, step: int) -> float:
         """The learning rate of the update that follows `step` earlier ones."""
