@@ -12,12 +12,15 @@ class TrainingError(RuntimeError):
     """Training could not finish, for example because the loss stopped being finite."""
 
 
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """The message for a name that is not one of `known`, with the nearest one."""
     names = list(known)
-    nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}."
+    return f"Unknown {kind} {name!r}.{did_you_mean(name, names)} Choose from: {', '.join(names)}."
 
 
 def normal_name(name: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import pandas as pd
 
@@ -36,8 +36,7 @@ _FUNCTION_DIGITS = 3
 
 def _as_source(source: Source, digits: int | None, reading: dict[str, Any]) -> Adder | Predictions:
     reading = {option: value for option, value in reading.items() if value not in (None, False)}
-    is_function = callable(source) and not hasattr(source, "cfg")
-    if digits is not None and not is_function:
+    if digits is not None and not callable(source):
         raise InputError("Only a function is told how many digits to add. Leave out --digits.")
     if isinstance(source, str | Path) and not Path(source).exists():
         raise InputError(f"There is no run or predictions file at {source}. Check the path.")
@@ -45,9 +44,9 @@ def _as_source(source: Source, digits: int | None, reading: dict[str, Any]) -> A
         return read_predictions(source, **reading)
     if reading:
         raise InputError(f"--{next(iter(reading))} is for predictions files. Leave it out.")
-    if is_function and callable(source):
+    if callable(source) and not hasattr(source, "cfg"):  # A HookedTransformer is callable too.
         return FunctionAdder(source, _FUNCTION_DIGITS if digits is None else digits)
-    return as_model(source)
+    return as_model(cast(Model, source))
 
 
 def _listed(given: str | Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from interp.errors import InputError, unknown
+from interp.errors import InputError, did_you_mean, unknown
 from interp.model.weights import Weights
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def empty_model(config: dict[str, Any], *, initialise: bool = False) -> HookedTr
     known = [field.name for field in dataclasses.fields(lens.HookedTransformerConfig)]
     for key in config:
         if key not in known:
-            raise InputError(unknown("HookedTransformerConfig argument", key, known).split(" Choose")[0])
+            raise InputError(f"HookedTransformerConfig has no {key!r}.{did_you_mean(key, known)} Mend or remove it.")
     if config.get("attention_dir", "causal") not in ("causal", "bidirectional"):
         # TransformerLens treats every other spelling as bidirectional, silently.
         raise InputError(unknown("attention_dir", config["attention_dir"], ["causal", "bidirectional"]))

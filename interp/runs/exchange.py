@@ -1,6 +1,7 @@
 """Other people's HookedTransformers in, and ours out to stock TransformerLens."""
 
 import json
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -89,20 +90,28 @@ def read_weights(path: Path) -> Weights:
     return loaded
 
 
+def _check_sizes(config: Mapping[str, Any], weights: Weights) -> None:
+    """Before a model is built, since a wrong size could take all the memory there is."""
+    sizes: dict[str, Any] = {}
+    for key in ("n_layers", "d_model", "d_head", "n_ctx", "d_vocab", "d_mlp"):
+        sizes[key] = 1 if key == "d_mlp" and config.get(key) is None else config.get(key)
+        if type(sizes[key]) is not int or sizes[key] < 1:
+            raise InputError(f"The config's {key} is {config.get(key, 'missing')!r}. Give a whole number above 0.")
+    needed = 16 * (sizes["n_layers"] + 1) * sizes["d_model"] * max(4 * sizes["d_model"], *sizes.values())
+    if needed > machine.usable_memory() or sizes["n_layers"] > len(weights):
+        raise InputError("The config describes a model far larger than these weights. Check its sizes.")
+
+
 def assemble(config: Mapping[str, Any], weights: Weights) -> HookedTransformer:
     """Build the model, refusing any weight that is missing, left over or of the wrong shape."""
+    _check_sizes(config, weights)
     try:
-        layers, d_model, length = (int(config[key]) for key in ("n_layers", "d_model", "n_ctx"))
-        widest = max(4 * d_model, *(int(config.get(key) or 0) for key in ("d_mlp", "d_vocab", "d_head")), length)
-        if 16 * (layers + 1) * d_model * widest > machine.usable_memory() or layers > len(weights):
-            raise InputError("The config describes a model far larger than these weights. Check its sizes.")
         model = hooked.empty_model(dict(config))
     except InputError:
         raise
-    except KeyError as error:
-        raise InputError(f"The config has no {error}. Give all the arguments of HookedTransformerConfig.") from None
     except Exception as error:  # TransformerLens refuses a config with assertions and errors of all kinds.
-        raise InputError(f"TransformerLens refuses the config: {shorten(error, 200)}. Mend that setting.") from None
+        reason = re.sub(r": <[^>]*>+", "", str(error))
+        raise InputError(f"TransformerLens refuses the config: {shorten(reason, 200)}. Mend that setting.") from None
 
     wanted = {name: tuple(parameter.shape) for name, parameter in model.named_parameters()}
     buffers = {name for name, _ in model.named_buffers()}

@@ -3,6 +3,7 @@
 import itertools
 import math
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -23,7 +24,7 @@ _PRESETS = resources.files("interp.study") / "presets"
 
 
 def _printable(name: str) -> str:
-    if not name.strip() or not name.isprintable():
+    if not name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
         raise InputError(f"{name!r} is empty or has unprintable characters. Use plain text.")
     return name.strip()
 

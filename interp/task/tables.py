@@ -58,6 +58,8 @@ def from_file(path: Path, score: HeaderScore) -> Table:
     if content.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")):
         raise InputError("it is an old Excel, compressed or Parquet file. Save it as CSV, JSON or xlsx.")
     text = decode(content)
+    if text.lstrip().startswith("```"):  # as pasted from a chat
+        text = re.sub(r"(?m)^```.*", "", text)
     if not text.strip():
         raise InputError("it is empty. Give a file with the columns a, b and prediction.")
     if re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text) or path.suffix.lower() in (

@@ -101,6 +101,7 @@ def test_a_live_model_is_imported_as_it_is_and_a_wrong_layout_gets_a_hint(foreig
         ({"attn_only": True}, "has no place in the config"),
         ({"n_head": 4}, "Did you mean 'n_heads'"),
         ({"d_model": 10**7}, "far larger"),
+        ({"n_ctx": "10"}, "n_ctx is '10'"),
         ({"act_fn": "none"}, "TransformerLens refuses"),
         ({"layout": None}, "layout is missing"),
         ({"layout": LAYOUT | {"digits": 3}}, "needs 12 positions"),

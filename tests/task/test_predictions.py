@@ -60,6 +60,7 @@ SAVINGS = {
     "tabs": text("{}\t{}\t{}", "A\tB\tPrediction"),
     "spaces": text(" {} , {} , {} ", " a , b , prediction "),
     "bom and crlf": text(end="\r\n").encode("utf-8-sig"),
+    "fenced": f"```csv\n{text()}```\n",
     "cr": text(end="\r"),
     "utf-16": text().encode("utf-16"),
     "utf-16 without bom": text().encode("utf-16-le"),
