@@ -56,4 +56,5 @@ class Settings(BaseModel):
             raise InputError(": ".join(part for part in (place, where, reason) if part)) from None
 
     def replace(self, **changes: Any) -> Self:
-        return self.parse({**dict(self), **{self.key(key): value for key, value in changes.items()}})
+        own = {key: getattr(self, key) for key in type(self).model_fields}
+        return self.parse(own | {self.key(key): value for key, value in changes.items()})

@@ -150,7 +150,8 @@ def write_report(
         saving.check_target(Path(out), overwrite, (".html",))
     elif own is None:
         raise InputError("This model has no folder of its own. Say where its report goes with --out.")
-    target = Path(out) if out is not None else Path(own or "") / "report.html"
+    snapshot = f"-step-{source.step}" if isinstance(source, Run) and source.step < source.spec.training.steps else ""
+    target = Path(out) if out is not None else Path(own or "", f"report{snapshot}.html")
     if own and (folder := StudyFolder(own)).exists:
         plan = folder.read_plan()
         with files.locked(own), Workers() as pool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -61,7 +62,11 @@ class Plan(Settings):
     cells: list[Cell]
 
     def baseline_of(self, cell: Cell) -> Cell | None:
-        return next((c for c in self.cells if c.variant == cell.baseline and c.setting == cell.setting), None)
+        return self._by_place.get((cell.baseline, *cell.setting.values()))
+
+    @cached_property
+    def _by_place(self) -> dict[tuple[Any, ...], Cell]:
+        return {(cell.variant, *cell.setting.values()): cell for cell in self.cells}
 
 
 def describe(values: dict[str, Any]) -> list[str]:
