@@ -31,6 +31,8 @@ def carry_breakdown(seen: Observation) -> Result:
             f"It is lowest at carry depth {worst['depth']:.0f}: "
             f"{percent(worst['accuracy'])} of {worst['problems']:,.0f}."
         )
+    else:
+        summary.append(f"It is right on all {by_depth['problems'].sum():,} problems scored by depth.")
     if seen.balanced:
         summary.append("Depths are scored on problems built for each depth; all else is on the uniform ones.")
     tables = {

@@ -85,8 +85,8 @@ def ordered_colours(count: int) -> list[str]:
     return sample_colorscale("Viridis", np.linspace(0, 0.85, max(count, 2)).tolist())[:count]
 
 
-def lines(x: Sequence[int], series: Mapping[str, Any], y: Mapping[str, Any]) -> go.Figure:
-    """Ordered series through training."""
+def lines(x: Sequence[int], series: Mapping[str, Any], y: Mapping[str, Any], colours: int = 0) -> go.Figure:
+    """Ordered series through training. Figures with the same number of `colours` colour alike."""
     traces = [
         go.Scatter(
             x=list(x),
@@ -95,7 +95,7 @@ def lines(x: Sequence[int], series: Mapping[str, Any], y: Mapping[str, Any]) -> 
             mode="lines" if len(x) > 1 else "markers",
             line_color=colour,
         )
-        for (name, values), colour in zip(series.items(), ordered_colours(len(series)), strict=True)
+        for (name, values), colour in zip(series.items(), ordered_colours(max(colours, len(series))), strict=False)
     ]
     return figure(
         traces,

@@ -84,8 +84,8 @@ def timeline(run: Run) -> Result:
     summary.append(f"Snapshots, for --step: {', '.join(map(str, run.snapshots))}.")
     charts["alignment"] = Chart(
         f"The attention that each column's best head pays to its operands, at each snapshot, over "
-        f"{len(problems)} problems. A column is usually learned just after its line rises.",
-        partial(figures.lines, steps, by_column, {"title": "alignment", "range": [-0.03, 1.05]}),
+        f"{len(problems)} problems. Compare when a line rises with when that column's accuracy does.",
+        partial(figures.lines, steps, by_column, {"title": "alignment", "range": [-0.03, 1.05]}, run.digits + 1),
     )
     main = history.reindex(columns=["step", "loss", "held_out_loss", "free_running", "teacher_forced"])
     tables = {"history": history, "alignment": alignment, "progress": main.iloc[::-5].iloc[::-1]}

@@ -18,7 +18,7 @@ def percent(share: float) -> str:
     if share in (0, 1):
         return f"{share:.0%}"
     distance = min(abs(share), abs(1 - share))
-    return f"{share:.{1 if distance >= 0.01 else min(6, max(2, math.ceil(-math.log10(distance)) - 2))}%}"
+    return f"{share:.{1 if distance > 0.00999 else min(6, max(2, math.ceil(-math.log10(distance) - 1e-6) - 2))}%}"
 
 
 def listing(noun: str, numbers: Sequence[int]) -> str:

@@ -26,7 +26,7 @@ ABLATIONS = {
     for ablation in (
         Ablation("no-pos", "position embeddings", {"positions": "none"}),
         Ablation("no-mask", "the causal mask", {"causal": False}),
-        Ablation("one-layer", "every layer but the first", {"layers": 1}),
+        Ablation("one-layer", "its later layers", {"layers": 1}),
         Ablation("no-mlp", "the MLPs", {"mlp": False}),
         Ablation("no-layernorm", "LayerNorm", {"layernorm": False}),
     )

@@ -27,7 +27,7 @@ def test_mean_intervals_are_students():
 
 @pytest.mark.parametrize(
     ("share", "text"),
-    [(1, "100%"), (0.999999, "99.9999%"), (0.9996, "99.96%"), (0.5, "50.0%"), (2e-5, "0.002%")],
+    [(1, "100%"), (0.999999, "99.9999%"), (0.9996, "99.96%"), (0.9999, "99.99%"), (0.5, "50.0%"), (2e-5, "0.002%")],
 )
 def test_a_near_miss_is_never_shown_as_perfect(share, text):
     assert percent(share) == text

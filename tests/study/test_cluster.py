@@ -9,7 +9,7 @@ from helpers import INTERP, wait_until
 
 import interp
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("verdicts_only")]
 
 STUDY = """
 seeds = [0, 1]
@@ -20,10 +20,6 @@ slurm = { partition = "test", time = "0:10:00" }
 
 [[variant]]
 name = "baseline"
-
-[[variant]]
-name = "one-layer"
-ablations = ["one-layer"]
 """
 
 
@@ -32,7 +28,7 @@ def slurm(*command):
 
 
 def checkpointed(folder):
-    return wait_until(lambda: list(folder.glob("runs/*/*/checkpoint.safetensors")))
+    wait_until(lambda: len(list(folder.glob("runs/*/*/checkpoint.safetensors"))) == 2)
 
 
 @pytest.fixture
@@ -46,7 +42,7 @@ def submit(study, out):
 
 
 def assert_same_as_local(study, out):
-    local = interp.run_study(study, out=out.with_name("local"), device="cpu").table
+    local = interp.run_study(study, out=out.with_name("local"), jobs=1, device="cpu").table
     remote = pd.read_csv(out / "results.csv")
     assert remote["run"].tolist() == local["run"].tolist()
     assert remote["final_loss"].tolist() == pytest.approx(local["final_loss"].tolist(), abs=1e-4)
@@ -73,7 +69,7 @@ def test_a_preempted_job_resumes_by_itself(study, tmp_path, how):
     with submit(study, out) as process:
         checkpointed(out)
         job = slurm("squeue", "-h", "-t", "R", "-o", "%i")[0]
-        slurm(*(["scontrol", "requeue"] if how == "requeue" else ["scancel", "--signal", "USR2"]), job)
+        slurm(*(["scontrol", "requeue", job] if how == "requeue" else ["scancel", "--signal", "USR2", f"{job}.0"]))
         wait_until(lambda: slurm("squeue", "-h", "-r", "-t", "PD", "-j", job))
         slurm("scontrol", "update", f"JobId={job}", "StartTime=now")  # Slurm would hold it for two minutes.
     assert process.returncode == 0

@@ -2,6 +2,8 @@
 
 import numpy as np
 import torch
+from jaxtyping import Bool
+from torch import Tensor
 
 from interp.analysis.diagnosis.case import TRIALS, Case, Finding
 from interp.analysis.lesions import lesion
@@ -66,8 +68,10 @@ def order_blind(case: Case, unclaimed: np.ndarray) -> Finding | None:
     if anyway.high > _MOST_ALIKE_ANYWAY:
         return None
     if case.adder and case.problems:
-        same, matters = _survives_permuting(case, case.adder, case.problems, np.arange(min(TRIALS, len(said))))
-        unchanged, how = Share.of(same[matters]), "Shuffling the operand digits into another sum"
+        unchanged, how = (
+            unchanged_by_permuting(case.adder, case.problems),
+            "Shuffling the operand digits into another sum",
+        )
     else:  # A file cannot be asked, but may hold problems that are each other's permutations.
         digits = _row_keys(case, "a", ordered=False) + _row_keys(case, "b", ordered=False)
         by_digits = np.argsort(digits, kind="stable")
@@ -79,7 +83,8 @@ def order_blind(case: Case, unclaimed: np.ndarray) -> Finding | None:
 
     rows = case.wrong.copy()
     if case.adder and case.problems:
-        rows[case.wrong] = _survives_permuting(case, case.adder, case.problems, np.flatnonzero(case.wrong))[0]
+        wrong = case.problems[torch.tensor(case.wrong)]
+        rows[case.wrong] = _same_answer(case.adder, wrong, _permuted(wrong)).numpy()
     text = (
         f"It sees which digits there are, but not their order. {how} leaves the answer unchanged in {unchanged} "
         f"cases, while unrelated problems share an answer in {percent(anyway.value)}."
@@ -97,13 +102,18 @@ def _row_keys(case: Case, name: str, ordered: bool = True) -> np.ndarray:
     return np.add.reduceat(keys.numpy(), np.flatnonzero(cells["column"] == 0))
 
 
-def _survives_permuting(
-    case: Case, adder: Adder, problems: Problems, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For these rows: is the answer to the shuffled digits the same, and is the true sum another?"""
-    chosen = problems[torch.tensor(rows)]
-    digits = torch.cat([chosen.a, chosen.b], dim=-1)
+def unchanged_by_permuting(adder: Adder, problems: Problems) -> Share:
+    """How often the answer stays the same when the operand digits are shuffled into another sum."""
+    problems = problems[:TRIALS]
+    permuted = _permuted(problems)
+    return Share.of(_same_answer(adder, problems, permuted)[(permuted.answer != problems.answer).any(-1)])
+
+
+def _permuted(problems: Problems) -> Problems:
+    digits = torch.cat([problems.a, problems.b], dim=-1)
     order = torch.rand(digits.shape, generator=sampling.generator(0)).argsort(-1)
-    permuted = Problems(*digits.gather(-1, order).chunk(2, dim=-1))
-    before = case.marks.cells["said"].to_numpy().reshape(len(problems), -1)[rows]
-    return (adder.answer(permuted).digits.numpy() == before).all(-1), (permuted.answer != chosen.answer).any(-1).numpy()
+    return Problems(*digits.gather(-1, order).chunk(2, dim=-1))
+
+
+def _same_answer(adder: Adder, first: Problems, second: Problems) -> Bool[Tensor, "problem"]:
+    return (adder.answer(first).digits == adder.answer(second).digits).all(-1)

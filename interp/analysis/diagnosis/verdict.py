@@ -12,7 +12,7 @@ from interp.analysis import figures, learning, position
 from interp.analysis.diagnosis.carries import carry
 from interp.analysis.diagnosis.case import Case, Finding
 from interp.analysis.diagnosis.columns import column_mixup, unlearned_column
-from interp.analysis.diagnosis.inputs import future_leak, order_blind
+from interp.analysis.diagnosis.inputs import future_leak, order_blind, unchanged_by_permuting
 from interp.analysis.influence import influence
 from interp.analysis.observation import Observation
 from interp.analysis.result import Chart, Result
@@ -34,7 +34,9 @@ def _malformed(case: Case, unclaimed: np.ndarray) -> Finding | None:
 
 
 def _unexplained(case: Case, unclaimed: np.ndarray) -> Finding | None:
-    return Finding(unclaimed, [], f"None of the tested causes fits {unclaimed.sum():,} of its errors.")
+    text = f"None of the tested causes fits {Share.of(unclaimed[case.wrong])} errors."
+    counts = case.marks.rows["column"][unclaimed].value_counts()
+    return Finding(unclaimed, [], f"{text} Column {counts.idxmax()} is where most begin: {counts.max():,}.")
 
 
 # In order of precedence: an error goes to the first cause that claims it.
@@ -89,14 +91,14 @@ def explain(seen: Observation) -> Result:
     elif isinstance(adder, Run) and (trend := learning.improvement(adder)):
         data["still_improving"] = trend[0]
         summary.append(trend[1])
-    if (
-        isinstance(adder, Transformer)
-        and accuracy.value >= _WORKS
-        and adder.digits > 1
-        and not position.embeds_position(adder)
-    ):
-        sentence, data["position"] = position.position_source(adder)
-        summary.append(sentence)
+    # With one digit, a+b and b+a are the only orders, and they have one answer.
+    if isinstance(adder, Transformer) and seen.problems and adder.digits > 1 and not position.embeds_position(adder):
+        if cause not in ("order-blind", "none"):
+            unchanged = unchanged_by_permuting(adder, seen.problems)
+            summary.append(f"Shuffling the operand digits leaves its answer unchanged in {unchanged} cases.")
+        if accuracy.value >= _WORKS:
+            sentence, data["position"] = position.position_source(adder)
+            summary.append(sentence)
 
     table = pd.DataFrame(evidence, columns=["cause", "errors", "share", "low", "high", "columns", "depths"])
     caption = "The share of errors that each cause accounts for, with 95% intervals. Each error counts once."
