@@ -23,6 +23,7 @@ class Settings(BaseModel):
             key = cls.key(spelling)
             if key in values:
                 raise InputError(f"{key} is given twice. Remove one.")
+            value = value.tolist() if hasattr(value, "tolist") else value  # numpy's numbers and arrays
             annotation = cls.model_fields[key].annotation
             named = get_origin(annotation) is Literal and isinstance(value, str)
             values[key] = choose(key, value, map(str, get_args(annotation))) if named else value

@@ -121,9 +121,9 @@ def _maps_figure(
 ) -> go.Figure:
     """The whole matrix: the upper triangle is exactly where a model without the mask cheats."""
     size, across = len(labels), min(across, len(maps))
-    down, widest = -(-len(maps) // across), max(map(len, labels))
-    side = min(1100, max(240, size * (13 if widest == 1 else 7 * widest + 5)))
-    marks = figures.ticks(labels, most=side // (7 * widest + 3))
+    down, (step, angle) = -(-len(maps) // across), figures.pitch(labels)
+    side = min(1100, max(240, size * step))
+    marks = figures.ticks(labels, most=side // step)
     axis = marks | {"showgrid": False, "zeroline": False, "tickfont": {"size": 11}, "constrain": "domain"}
     height = down * (side + 85)
     corners = [(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5), (-0.5, -0.5)]
@@ -161,6 +161,7 @@ def _maps_figure(
         axes[f"xaxis{suffix}"] = axis | {
             "domain": [place / across + gap * (place > 0), (place + 1) / across - gap * (place < across - 1)],
             "anchor": f"y{suffix}",
+            "tickangle": angle,
             "range": ends,
             "title": {"text": "looks at", "standoff": 4},
         }
@@ -182,7 +183,7 @@ def _maps_figure(
         height,
         annotations=titles,
         coloraxis={"colorscale": figures.SEQUENTIAL, "cmin": 0, "cmax": 1, "colorbar": bar},
-        margin={"l": 32, "r": 10, "t": 28, "b": 44},
+        margin={"l": 32, "r": 10, "t": 28, "b": 52},
         meta={"min_width": across * (side + 85), "max_width": across * (side + 105)},
         **axes,
     )

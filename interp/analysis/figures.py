@@ -33,6 +33,12 @@ def ticks(labels: Sequence[object], most: int = 200) -> dict[str, Any]:
     return {"tickvals": places, "ticktext": [text(labels[place]) for place in places], "tickangle": 0}
 
 
+def pitch(labels: Sequence[object]) -> tuple[int, int]:
+    """The pixels that each of these x labels needs, and their angle: many long ones stand upright."""
+    widest = max(len(str(label)) for label in labels)
+    return (13, -90) if len(labels) > 13 and widest > 1 else (max(13, 7 * widest + 5), 0)
+
+
 def figure(
     traces: Sequence[Any], x: Mapping[str, Any], y: Mapping[str, Any], height: int = 300, **layout: Any
 ) -> go.Figure:
@@ -130,11 +136,11 @@ def heatmap(
         xgap=1,
         ygap=1,
     )
-    x_label, y_label = (max(len(str(label)) for label in labels) for labels in (grid.columns, grid.index))
-    width = 60 + 7 * y_label + grid.shape[1] * max(38 if numbered else 0, 7 * x_label + 4) + 30 * (not numbered)
+    (step, angle), y_label = pitch(grid.columns), max(len(str(label)) for label in grid.index)
+    width = 60 + 7 * y_label + grid.shape[1] * max(38 if numbered else 0, step) + 30 * (not numbered)
     return figure(
         [cells],
-        {"title": x_title, **ticks(grid.columns)},
+        {"title": x_title, **ticks(grid.columns), "tickangle": angle},
         {"title": y_title, "autorange": "reversed", "showgrid": False, **ticks(grid.index)},
         height=max(170, 80 + (26 if len(grid) <= 16 else 16) * len(grid)),
         meta={"min_width": width},

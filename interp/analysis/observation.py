@@ -77,7 +77,7 @@ def observe(source: Adder | Predictions, count: int | None = None, exhaustive: b
     if isinstance(source, Predictions):
         if exhaustive or count is not None:
             raise InputError("Every row of a predictions file is used. Leave out --exhaustive and --problems.")
-        return Observation(source.name, source.order, "answers", source.marks, source.hints)
+        return Observation(source.name, source.order, "the problems given", source.marks, source.hints)
     described = population(source, exhaustive)
     if exhaustive:
         parts, balanced = list(sampling.every_problem(source.digits)), None

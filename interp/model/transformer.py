@@ -89,17 +89,19 @@ class Transformer(Adder):
     def answer(self, problems: Problems) -> Answers:
         """Greedy generation on a growing, unpadded prefix.
 
-        A causal model that is right under teacher forcing would have generated the same tokens, so
-        only its wrong answers need generating.
+        A causal model has a shortcut. Draft the whole answer, replace it by the model's choices given
+        that draft, and repeat. Each pass settles at least one more token, and a draft that stays the
+        same is the greedy answer. With the right sum as the first draft, most need a single pass.
         """
         tokens, prompt = self.layout.encode(problems), self.layout.prompt_length
-        if self.causal:
-            rows = (self.choices(tokens[:, :-1], prompt - 1) != tokens[:, prompt:]).any(-1).nonzero()[:, 0]
-        else:
-            rows = torch.arange(len(tokens))
-        if len(rows):
-            for position in range(prompt, self.layout.length):
-                tokens[rows, position] = self.choices(tokens[rows, :position], position - 1)[:, 0]
+        unsettled = torch.arange(len(tokens))
+        for position in range(prompt, self.layout.length):
+            if not self.causal:
+                tokens[:, position] = self.choices(tokens[:, :position], position - 1)[:, 0]
+            elif len(unsettled):
+                draft = tokens[unsettled]
+                tokens[unsettled, position:] = chosen = self.choices(draft[:, :-1], position - 1)
+                unsettled = unsettled[(chosen != draft[:, position:]).any(-1)]
         return Answers(*self.layout.decode(tokens[:, prompt:]))
 
     def solves(self, problems: Problems, forced: Answers | None = None) -> Bool[Tensor, "problem"]:

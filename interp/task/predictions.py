@@ -265,4 +265,6 @@ def _hints(
         hints.append(f"The answers look reversed: {mirrored:,} of {len(rows):,} are right read backwards. {advice}")
     if not extract and wordy > len(rows) / 20:
         hints.append(f"{wordy:,} of {len(rows):,} answers have a number inside other text. --extract takes it out.")
+    if (empty := sum(not texts[row].strip() for row in rows)) > len(rows) / 2:
+        hints.append(f"{empty:,} of {len(rows):,} answers are empty. Check the column, and that formulas were saved.")
     return hints

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from helpers import short_study
 
@@ -81,6 +82,11 @@ def test_a_bom_crlf_and_other_letter_case_change_nothing(tmp_path):
 def test_a_bad_study_file_is_refused_with_its_place(tmp_path, old, new, message):
     with pytest.raises(InputError, match=f"study.toml.*{message}"):
         read(tmp_path, STUDY.replace(old, new))
+
+
+def test_numpy_numbers_serve_as_settings():
+    plan = read_study(short_study(seeds=np.arange(2), model={"layers": np.int64(3)}))[0]
+    assert (plan.seeds, plan.cells[0].spec.model.layers) == ([0, 1], 3)
 
 
 def test_the_presets_carry_the_textbooks_explanations():

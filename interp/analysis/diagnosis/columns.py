@@ -125,8 +125,8 @@ def unlearned_column(case: Case, unclaimed: np.ndarray) -> Finding | None:
     (column, top), (right, luck) = min(guessed.items())
     best = max(learned, key=lambda column: learned[column].value)
     text = (
-        f"It has not learned {listing('column', columns)}. Column {column} is right in {right} problems, where shuffled "
-        f"answers get {percent(luck)}; column {best} is right in {percent(learned[best].value)}."
+        f"It has not learned {listing('column', columns)}. Column {column} is right in {right} problems, where "
+        f"shuffled answers get {percent(luck)}; column {best} is right in {percent(learned[best].value)}."
     )
     measured: dict[str, Any] = {
         "right": right,

@@ -13,6 +13,8 @@ const inView = new IntersectionObserver(
       undrawn.delete(target);
       inView.unobserve(target);
       Plotly.newPlot(target, traces, { ...layout, dragmode: false }, { displayModeBar: false, responsive: true });
+      const frame = target.parentNode;
+      if (frame.scrollWidth > frame.clientWidth) frame.append(element("div", "caption hint", "Scroll sideways for the rest →"));
     }
   },
   { rootMargin: "300px" },
