@@ -34,8 +34,7 @@ def attention_map(
 def probe(
     run: o.RunPath,
     feature: Annotated[
-        list[str] | None,
-        Option(help="carry-in, carry-out, sum-is-9, column-sum or position. By default all."),
+        list[str] | None, Option(help="carry-in, carry-out, sum-is-9, column-sum or position. By default all.")
     ] = None,
     column: Annotated[list[int] | None, Option(help="Only these columns; 0 is the ones. Repeatable.")] = None,
     components: Annotated[bool, Option("--components", help="Probe head and MLP outputs too.")] = False,

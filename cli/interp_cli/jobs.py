@@ -46,14 +46,7 @@ def train(
 ) -> None:
     """Train an adder, with or without some of its parts. Repeat the command to resume."""
     settings = o.given(
-        recipe=recipe,
-        digits=digits,
-        order=order,
-        layers=layers,
-        heads=heads,
-        d_model=d_model,
-        d_mlp=d_mlp,
-        steps=steps,
+        recipe=recipe, digits=digits, order=order, layers=layers, heads=heads, d_model=d_model, d_mlp=d_mlp, steps=steps
     )
     for key, value in map(_setting, set_ or []):
         if key in settings or key in ("ablations", "seed", "device", "engine", "out", "progress"):
@@ -69,8 +62,7 @@ def train(
 
 def study(
     study: Annotated[
-        str,
-        Argument(metavar="[PRESET | FILE.toml]", help="quick, textbook, cascades, positions, or a study file."),
+        str, Argument(metavar="[PRESET | FILE.toml]", help="quick, textbook, cascades, positions, or a study file.")
     ] = "quick",
     out: Annotated[Path | None, Option(help="The study folder. By default under studies/.")] = None,
     jobs: o.Jobs = None,

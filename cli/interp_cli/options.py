@@ -24,8 +24,7 @@ Step = Annotated[int | None, Option(help="Use the snapshot at this training step
 Lesion = Annotated[
     list[str] | None,
     Option(
-        help="Cut a part out first: L0H0, L1MLP, L1, pos, future, column1, 8to1,5. Repeatable.",
-        rich_help_panel=_MODEL,
+        help="Cut a part out first: L0H0, L1MLP, L1, pos, future, column1, 8to1,5. Repeatable.", rich_help_panel=_MODEL
     ),
 ]
 LesionMode = Annotated[str, Option(help="zero, mean or resample.", rich_help_panel=_MODEL)]
@@ -57,12 +56,7 @@ Decimal = Annotated[
 
 
 def open_model(
-    run: Path,
-    step: int | None,
-    lesion: list[str] | None,
-    mode: str,
-    engine: str = "auto",
-    device: str = "cpu",
+    run: Path, step: int | None, lesion: list[str] | None, mode: str, engine: str = "auto", device: str = "cpu"
 ) -> "Transformer":
     model = interp.load_run(run, step=step, engine=engine, device=device)
     return interp.lesion(model, lesion, mode=mode) if lesion else model

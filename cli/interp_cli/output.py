@@ -81,19 +81,9 @@ class Output:
 def progress_bar() -> Iterator[Callable[[Any], None]]:
     """A bar on a terminal; in a log file, a line every few seconds."""
     console = Console(stderr=True)
-    columns = (
-        TextColumn("{task.description}"),
-        BarColumn(),
-        TaskProgressColumn(),
-        TextColumn("{task.fields[scores]}"),
-    )
+    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[scores]}"))
     bar = Progress(
-        *columns,
-        TimeRemainingColumn(),
-        TextColumn("left"),
-        console=console,
-        transient=True,
-        refresh_per_second=4,
+        *columns, TimeRemainingColumn(), TextColumn("left"), console=console, transient=True, refresh_per_second=4
     )
     tasks: dict[str, TaskID] = {}
     last_line = 0.0
@@ -107,11 +97,7 @@ def progress_bar() -> Iterator[Callable[[Any], None]]:
         bar.update(tasks[event.stage], completed=event.done, total=event.total, scores=scores)
         if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
             last_line, left = time.monotonic(), bar.tasks[-1].time_remaining
-            parts = [
-                f"{event.stage} {event.done:,}/{event.total:,}",
-                scores,
-                f"{left:.0f} s left" if left else "",
-            ]
+            parts = [f"{event.stage} {event.done:,}/{event.total:,}", scores, f"{left:.0f} s left" if left else ""]
             tell(", ".join(filter(None, parts)))
 
     if console.is_terminal:

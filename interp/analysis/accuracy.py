@@ -79,9 +79,7 @@ def evaluate(model: Transformer, count: int | None = None, exhaustive: bool = Fa
 
 def _bars(table: pd.DataFrame) -> go.Figure:
     bars = go.Bar(
-        y=figures.rounded(table["accuracy"]),
-        error_y=figures.error_bars(table, "accuracy"),
-        marker_color=figures.MAIN,
+        y=figures.rounded(table["accuracy"]), error_y=figures.error_bars(table, "accuracy"), marker_color=figures.MAIN
     )
     return figures.figure(
         [bars], figures.ticks(table["decoding"].tolist()), {"title": "accuracy", **figures.SHARE_AXIS}

@@ -143,17 +143,11 @@ def _maps_figure(
         ends = [-0.5, size - 0.5]
         traces += [
             go.Heatmap(
-                z=figures.rounded(pattern.double().round(decimals=2)),
-                coloraxis="coloraxis",
-                hovertemplate=hover,
-                **on,
+                z=figures.rounded(pattern.double().round(decimals=2)), coloraxis="coloraxis", hovertemplate=hover, **on
             ),
             go.Scatter(x=ends, y=ends, line={"color": figures.GREY, "width": 1, "dash": "dot"}, **overlay),
             go.Scatter(
-                x=[x for x, _ in boxes],
-                y=[y for _, y in boxes],
-                line={"color": figures.ACCENT, "width": 2},
-                **overlay,
+                x=[x for x, _ in boxes], y=[y for _, y in boxes], line={"color": figures.ACCENT, "width": 2}, **overlay
             ),
         ]
         gap = 0.06 * (across > 1)

@@ -41,10 +41,7 @@ def carry_breakdown(seen: Observation) -> Result:
         "first_errors": kinds if seen.marks.errors else kinds[:0],
         "carry_errors": carry_errors,
         "wrong_sums": pd.DataFrame(
-            {
-                "problem": f"{e['a']}+{e['b']}",
-                **{key: e[key] for key in ("sum", "said", "depth", "column", "kind")},
-            }
+            {"problem": f"{e['a']}+{e['b']}", **{key: e[key] for key in ("sum", "said", "depth", "column", "kind")}}
             for e in examples
         ).convert_dtypes(),
     }
@@ -101,10 +98,6 @@ def _kinds_figure(rows: pd.DataFrame) -> go.Figure:
         counts = wrong["column"][wrong["kind"] == kind].replace(-1, width).value_counts().sort_index()
         traces.append(go.Bar(x=counts.index.tolist(), y=counts.tolist(), name=kind, marker_color=colour, width=0.8))
     labels = [*range(width), *(["end"] if (wrong["column"] < 0).any() else [])]
-    x = {
-        "title": "column of the first error",
-        "range": [-0.5, len(labels) - 0.5],
-        **figures.ticks(labels, most=12),
-    }
+    x = {"title": "column of the first error", "range": [-0.5, len(labels) - 0.5], **figures.ticks(labels, most=12)}
     tallest = {"y_max": int(wrong["column"].value_counts().max())}  # lets the report share the scale
     return figures.figure(traces, x, {"title": "wrong answers"}, barmode="stack", showlegend=True, meta=tallest)

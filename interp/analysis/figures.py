@@ -95,29 +95,17 @@ def lines(x: Sequence[int], series: Mapping[str, Any], y: Mapping[str, Any], col
     """Ordered series through training. Figures with the same number of `colours` colour alike."""
     traces = [
         go.Scatter(
-            x=list(x),
-            y=rounded(values),
-            name=name,
-            mode="lines" if len(x) > 1 else "markers",
-            line_color=colour,
+            x=list(x), y=rounded(values), name=name, mode="lines" if len(x) > 1 else "markers", line_color=colour
         )
         for (name, values), colour in zip(series.items(), ordered_colours(max(colours, len(series))), strict=False)
     ]
     return figure(
-        traces,
-        {"title": "training step"},
-        y,
-        height=280 + 6 * min(len(series), 12),
-        showlegend=len(series) <= 12,
+        traces, {"title": "training step"}, y, height=280 + 6 * min(len(series), 12), showlegend=len(series) <= 12
     )
 
 
 def heatmap(
-    grid: pd.DataFrame,
-    x_title: str,
-    y_title: str | None,
-    scale: tuple[float, float] = (0, 1),
-    shares: bool = False,
+    grid: pd.DataFrame, x_title: str, y_title: str | None, scale: tuple[float, float] = (0, 1), shares: bool = False
 ) -> go.Figure:
     """Small grids carry their numbers. A scale that starts below zero diverges from its middle."""
     numbered = grid.shape[1] <= 8

@@ -40,9 +40,7 @@ def charts(
     return drawn
 
 
-def _plane(
-    points: Float[Tensor, "point d_model"],
-) -> tuple[Float[Tensor, "point 2"], list[dict[str, object]]]:
+def _plane(points: Float[Tensor, "point d_model"]) -> tuple[Float[Tensor, "point 2"], list[dict[str, object]]]:
     left, spread, _ = torch.linalg.svd(points - points.mean(0), full_matrices=False)
     shares = (spread.square() / spread.square().sum()).nan_to_num()
     axes = [{"title": f"PC{i + 1} ({shares[i]:.0%} of variance)", "showgrid": True} for i in (0, 1)]

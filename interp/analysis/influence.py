@@ -13,8 +13,10 @@ from interp.task import sampling
 from interp.task.answers import Adder
 from interp.task.problems import Problems
 
-PROBLEMS = 300
-_DIGITS_AT_FULL_SIZE = 10
+
+def default_problems(digits: int) -> int:
+    """Each is asked again for every operand digit, so long ones are fewer."""
+    return 3000 // max(digits, 10)
 
 
 def with_other_digit(problems: Problems, operand: str, column: int) -> Problems:
@@ -27,9 +29,7 @@ def with_other_digit(problems: Problems, operand: str, column: int) -> Problems:
 
 def influence(adder: Adder, count: int | None = None) -> Result:
     """Teacher-forced for a model, so that one wrong digit does not disturb those after it."""
-    if count is None:
-        count = PROBLEMS * _DIGITS_AT_FULL_SIZE // max(adder.digits, _DIGITS_AT_FULL_SIZE)
-    problems = held_out(adder.digits, count)
+    problems = held_out(adder.digits, default_problems(adder.digits) if count is None else count)
     before, rows = adder.teacher_forced(problems).digits, []
     for operand in "ab":
         for source in reversed(range(adder.digits)):

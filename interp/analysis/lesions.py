@@ -144,8 +144,7 @@ class _Surgery:
 
         if self.mode == "zero":
             self.model.add_perma_hook(
-                f"{attention}.hook_attn_scores",
-                lambda scores, hook: scores.masked_fill(within(scores), -torch.inf),
+                f"{attention}.hook_attn_scores", lambda scores, hook: scores.masked_fill(within(scores), -torch.inf)
             )
             return
         stand_in = self._stand_in(f"{attention}.hook_v")

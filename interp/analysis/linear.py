@@ -75,10 +75,7 @@ def balanced_accuracy(predicted: Int[Tensor, "problem"], labels: Int[Tensor, "pr
         return dict.fromkeys(("accuracy", "low", "high"), math.nan)
     accuracy, padded = (hits / totals).mean().item(), totals + 4 / classes
     adjusted = (hits + 2 / classes) / padded
-    half, middle = (
-        Z * (adjusted * (1 - adjusted) / padded).sum().sqrt().item() / classes,
-        adjusted.mean().item(),
-    )
+    half, middle = (Z * (adjusted * (1 - adjusted) / padded).sum().sqrt().item() / classes, adjusted.mean().item())
     return {
         "accuracy": accuracy,
         "low": max(0.0, min(accuracy, middle - half)),

@@ -34,15 +34,9 @@ def position_source(subject: Transformer) -> tuple[str, dict[str, Any]]:
     if read["low"] <= chance:
         source, conclusion = "unexplained", "No source was found."
     elif without["high"] < (chance + read["accuracy"]) / 2:
-        source, conclusion = (
-            "causal-mask",
-            "So position comes from the mask: each token sees only those before it.",
-        )
+        source, conclusion = ("causal-mask", "So position comes from the mask: each token sees only those before it.")
     else:
-        source, conclusion = (
-            "attention-scores",
-            "So position comes from the attention scores, not only the mask.",
-        )
+        source, conclusion = ("attention-scores", "So position comes from the attention scores, not only the mask.")
     sentence = (
         "Its input carries no position (a probe reads an operand digit's "
         f"place at {percent(masked['embed']['accuracy'])}"

@@ -83,12 +83,7 @@ class Result:
         parts += [table.to_html(index=False, border=0) for table in shown_tables(self).values()]
         publish({"text/html": "".join(parts), "text/plain": repr(self)})
         for name, caption in self.captions.items():
-            publish(
-                {
-                    "application/vnd.plotly.v1+json": json.loads(self.figure(name).to_json()),
-                    "text/plain": name,
-                }
-            )
+            publish({"application/vnd.plotly.v1+json": json.loads(self.figure(name).to_json()), "text/plain": name})
             publish({"text/html": f"<p><em>{html.escape(caption)}</em></p>", "text/plain": caption})
 
 

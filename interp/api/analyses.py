@@ -6,17 +6,7 @@ from typing import Any, TypeAlias, cast
 
 import pandas as pd
 
-from interp.analysis import (
-    accuracy,
-    attention,
-    breakdown,
-    directions,
-    learning,
-    lesions,
-    pairs,
-    patching,
-    probes,
-)
+from interp.analysis import accuracy, attention, breakdown, directions, learning, lesions, pairs, patching, probes
 from interp.analysis import attribution as logits
 from interp.analysis import influence as influences
 from interp.analysis.diagnosis import verdict
@@ -64,12 +54,7 @@ def evaluate(run: Model, *, problems: int | None = None, exhaustive: bool = Fals
 
 
 def carry_breakdown(
-    source: Source,
-    *,
-    digits: int | None = None,
-    problems: int | None = None,
-    exhaustive: bool = False,
-    **reading: Any,
+    source: Source, *, digits: int | None = None, problems: int | None = None, exhaustive: bool = False, **reading: Any
 ) -> Result:
     """Accuracy by carry depth and by column, first errors by kind, and some real wrong sums.
 

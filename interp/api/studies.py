@@ -10,7 +10,7 @@ from interp import files
 from interp.analysis.result import Result
 from interp.api.models import Model, as_model
 from interp.errors import InputError
-from interp.report import reports, saving
+from interp.report import contents, reports, saving
 from interp.runs.fitting import Job, OnProgress
 from interp.runs.run import Run
 from interp.study import scheduling, slurm
@@ -28,13 +28,7 @@ def _quietly(progress: object) -> None:
 
 
 def _prepare(
-    study: Study,
-    out: str | Path | None,
-    jobs: int | None,
-    executor: str,
-    device: str,
-    engine: str,
-    shard: str | None,
+    study: Study, out: str | Path | None, jobs: int | None, executor: str, device: str, engine: str, shard: str | None
 ) -> tuple[Plan, StudyFolder, Executor, list[Job]]:
     plan, options = read_study(study)
     default = Path("studies", slug(Path(plan.origin).stem if plan.origin else plan.name))
@@ -81,10 +75,7 @@ def run_study(
         f"When every shard is, `interp report {folder.path}` writes the report.",
     ]
     return Result(
-        plan.name,
-        summary,
-        {"failed": pd.DataFrame(failed)},
-        {"name": plan.name, "shard": shard, "failed": failed},
+        plan.name, summary, {"failed": pd.DataFrame(failed)}, {"name": plan.name, "shard": shard, "failed": failed}
     )
 
 
@@ -107,10 +98,7 @@ def plan_study(
         for job in runs
     )
     stacks = chosen.stacks(runs)
-    timed_on, workers = (
-        "cpu" if chosen.cluster else chosen.devices[0],
-        min(chosen.workers, max(1, len(stacks))),
-    )
+    timed_on, workers = ("cpu" if chosen.cluster else chosen.devices[0], min(chosen.workers, max(1, len(stacks))))
     seconds = scheduling.estimate_seconds(stacks, timed_on, workers)
     left = sum(len(stack.jobs) for stack in stacks)
     duration = (
@@ -126,10 +114,7 @@ def plan_study(
         f"{timed_on}. Analysing each run adds a few seconds of one core.",
     ]
     return Result(
-        plan.name,
-        summary,
-        {"runs": table},
-        {"name": plan.name, "runs": table, "to_train": left, "seconds": seconds},
+        plan.name, summary, {"runs": table}, {"name": plan.name, "runs": table, "to_train": left, "seconds": seconds}
     )
 
 
@@ -157,7 +142,7 @@ def write_report(
         with files.locked(own), Workers() as pool:
             return reports.write_study_report(folder, plan, {}, pool, count_workers(jobs), progress or _quietly, target)
     model = as_model(source)
-    files.write_atomically(target, reports.run_page(model))
+    files.write_atomically(target, contents.run_page(model))
     return Result(
         f"Report on {model.name}",
         [f"Report: {target}"],

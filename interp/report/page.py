@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from interp.analysis.result import Result, plain, shown_tables
 from interp.analysis.stats import percent
-from interp.report.panels import figure_data
+from interp.report.panels import charts
 
 _ASSETS = resources.files("interp.report") / "assets"
 
@@ -35,13 +35,5 @@ def render(template: str, data: dict[str, Any], **context: Any) -> str:
 
 
 def result_page(result: Result) -> str:
-    charts = [
-        {"caption": caption, "figures": [figure_data(result.figure(name))]} for name, caption in result.captions.items()
-    ]
-    return render(
-        "result.html",
-        {"charts": charts},
-        title=result.title,
-        summary=result.summary,
-        tables=shown_tables(result),
-    )
+    data = {"charts": charts(result, result.captions)}
+    return render("result.html", data, title=result.title, summary=result.summary, tables=shown_tables(result))

@@ -1,6 +1,7 @@
 """Everything that the report shows about one run, as plain data that the page's script lays out."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,16 +46,22 @@ SECTIONS = {
 }
 
 
-def figure_data(figure: Figure) -> dict[str, Any]:
+def _figure_data(figure: Figure) -> dict[str, Any]:
     return json.loads(figure.to_json())
 
 
-def _section(result: Result, *names: str, notes: slice = slice(0)) -> dict[str, list[Any]]:
-    shown = [name for name in names if name in result.captions]
-    charts = [
-        {"key": name, "caption": result.captions[name], "figures": [figure_data(result.figure(name))]} for name in shown
+def charts(result: Result, names: Iterable[str]) -> list[dict[str, Any]]:
+    """Those of the named figures that the result has."""
+    captions = result.captions
+    return [
+        {"key": name, "caption": captions[name], "figures": [_figure_data(result.figure(name))]}
+        for name in names
+        if name in captions
     ]
-    return {"notes": result.summary[notes], "charts": charts}
+
+
+def _section(result: Result, *names: str, notes: slice = slice(0)) -> dict[str, list[Any]]:
+    return {"notes": result.summary[notes], "charts": charts(result, names)}
 
 
 def _joined(*sections: dict[str, list[Any]]) -> dict[str, list[Any]]:
@@ -88,7 +95,7 @@ def _examples(subject: Transformer, average: Result) -> dict[str, Any]:
             "sum": worked,
             "key": "maps",
             "caption": caption,
-            "figures": [figure_data(f) for f in heads[:_MOST_HEADS]],
+            "figures": [_figure_data(f) for f in heads[:_MOST_HEADS]],
         }
     return examples
 
@@ -96,11 +103,7 @@ def _examples(subject: Transformer, average: Result) -> dict[str, Any]:
 def panel(subject: Transformer, seen: Observation, verdict: Result, detailed: bool = True) -> dict[str, Any]:
     errors = breakdown.carry_breakdown(seen)
     typical = [own for own in errors.wrong_sums if own["column"] in verdict.columns] or errors.wrong_sums
-    brief = {
-        "cause": verdict.cause,
-        "verdict": verdict.summary,
-        "sum": typical[len(typical) // 2] if typical else None,
-    }
+    brief = {"cause": verdict.cause, "verdict": verdict.summary, "sum": typical[len(typical) // 2] if typical else None}
     if not detailed:
         return brief
     column, average = choose_column(subject.digits, None), attention.attention_map(subject)
@@ -157,8 +160,4 @@ class Examination:
         if self.detailed and self.baseline:
             shown["verdict"] = [*shown["verdict"], *_lesion_note(run, open_run(self.baseline))]
         curve = (run.history["step"].tolist(), run.history["free_running"].tolist())
-        return {
-            "measures": plain(outcomes.measure(run, seen, verdict)),
-            "curve": curve,
-            "panel": plain(shown),
-        }
+        return {"measures": plain(outcomes.measure(run, seen, verdict)), "curve": curve, "panel": plain(shown)}

@@ -80,12 +80,7 @@ def fit(
         stacks: dict[tuple[tuple[int, ...], int, int], list[_Member]] = defaultdict(list)
         for job in claimed:
             asked = Trained(
-                spec=job.spec,
-                ablations=[*job.ablations],
-                engine=engine,
-                device=device,
-                threads=threads,
-                stack=fresh,
+                spec=job.spec, ablations=[*job.ablations], engine=engine, device=device, threads=threads, stack=fresh
             )
             try:
                 trained, member = _resume(job, asked)

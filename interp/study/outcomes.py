@@ -1,6 +1,5 @@
 """One finished run, reduced to a row of results.csv."""
 
-from pathlib import Path
 from typing import Any
 
 from interp.analysis.learning import steps_to_learn
@@ -27,8 +26,8 @@ def measure(run: Run, seen: Observation, verdict: Result) -> dict[str, Any]:
     return dict(zip(_MEASURES, values, strict=True))
 
 
-def row(cell: Cell, seed: int, path: Path, measures: dict[str, Any] | None, error: str | None) -> dict[str, Any]:
-    """`path` is relative to the study folder. A failed run has an `error` and no measures."""
+def row(cell: Cell, seed: int, run: str, measures: dict[str, Any] | None, error: str | None) -> dict[str, Any]:
+    """`run` is its path relative to the study folder. A failed run has an `error` and no measures."""
     task = {"digits": cell.spec.task.digits, "order": cell.spec.task.order}
     identity = {
         "variant": cell.variant,
@@ -36,4 +35,4 @@ def row(cell: Cell, seed: int, path: Path, measures: dict[str, Any] | None, erro
         **{key: value for key, value in cell.setting.items() if key not in task},
     }
     measured = measures or dict.fromkeys(_MEASURES)
-    return {**identity, "seed": seed, **measured, "run": path.as_posix(), "error": error}
+    return {**identity, "seed": seed, **measured, "run": run, "error": error}

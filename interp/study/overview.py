@@ -21,11 +21,11 @@ Curves = Mapping[str, tuple[list[int], list[float]]]
 
 _MOST_CURVES = 20
 _MOST_LISTED = 10
-BARS_CAPTION = (
+_BARS_CAPTION = (
     "Mean exact match on held-out problems, with a dot for each seed. Solid bars are free-running: the model "
     "writes its own answer. Hatched bars are teacher-forced; the two differ only if it can see the future."
 )
-CURVES_CAPTION = f"Free-running accuracy through training, a line for each seed (up to {_MOST_CURVES})."
+_CURVES_CAPTION = f"Free-running accuracy through training, a line for each seed (up to {_MOST_CURVES})."
 
 
 def colours(plan: Plan) -> dict[str, str]:
@@ -40,7 +40,11 @@ def by_setting(summaries: Sequence[CellSummary]) -> dict[str, list[CellSummary]]
     return groups
 
 
-def statistics_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
+def chart_names(setting: str) -> tuple[str, str]:
+    return f"accuracy {setting}".strip(), f"learning {setting}".strip()
+
+
+def _statistics_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
     """As text, for reading. The result's `cells` has the same as numbers."""
     rows = []
     for summary in summaries:
@@ -80,11 +84,7 @@ def overview(plan: Plan, summaries: Sequence[CellSummary], curves: Curves, paths
         {"variant": own.cell.label, **{k: found[k] for k in ("expected", "outcome", "evidence")}}
         for own, found in judged
     ]
-    tables = {
-        "runs": runs,
-        "over_seeds": statistics_table(summaries),
-        "predictions": pd.DataFrame(predictions),
-    }
+    tables = {"runs": runs, "over_seeds": _statistics_table(summaries), "predictions": pd.DataFrame(predictions)}
     data = {
         "name": plan.name,
         **paths,
@@ -96,20 +96,17 @@ def overview(plan: Plan, summaries: Sequence[CellSummary], curves: Curves, paths
     }
     charts, palette = {}, colours(plan)
     for setting, own in by_setting(summaries).items():
-        suffix, lead = (f" {setting}", f"{setting}: ") if setting else ("", "")
-        charts[f"accuracy{suffix}"] = Chart(lead + BARS_CAPTION, partial(accuracy_bars, own, palette))
-        charts[f"learning{suffix}"] = Chart(lead + CURVES_CAPTION, partial(learning_curves, own, palette, curves))
+        (bars, lines), lead = chart_names(setting), f"{setting}: " if setting else ""
+        charts[bars] = Chart(lead + _BARS_CAPTION, partial(_accuracy_bars, own, palette))
+        charts[lines] = Chart(lead + _CURVES_CAPTION, partial(_learning_curves, own, palette, curves))
     return Result(plan.name, summary, tables, data, charts, ("runs",))
 
 
-def accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) -> go.Figure:
+def _accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) -> go.Figure:
     names = [summary.cell.variant for summary in summaries]
     shades, stats = [palette[name] for name in names], [summary.statistics() for summary in summaries]
     traces: list[Any] = []
-    for mean, each, shift in (
-        ("accuracy", "free_running", -0.19),
-        ("teacher_forced", "teacher_forced", 0.19),
-    ):
+    for mean, each, shift in (("accuracy", "free_running", -0.19), ("teacher_forced", "teacher_forced", 0.19)):
         hatching = {"pattern": {"shape": "/", "size": 5, "solidity": 0.35}} if shift > 0 else {}
         traces.append(
             go.Bar(
@@ -134,15 +131,11 @@ def accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) -> 
             )
         )
     x = {"title": "exact match", "showgrid": True, **figures.SHARE_AXIS}
-    y = {
-        "range": [len(names) - 0.5, -0.5],
-        "showgrid": False,
-        **figures.ticks([shorten(name, 24) for name in names]),
-    }
+    y = {"range": [len(names) - 0.5, -0.5], "showgrid": False, **figures.ticks([shorten(name, 24) for name in names])}
     return figures.figure(traces, x, y, max(300, 80 + 44 * len(names)), showlegend=False, barmode="overlay")
 
 
-def learning_curves(summaries: Sequence[CellSummary], palette: dict[str, str], curves: Curves) -> go.Figure:
+def _learning_curves(summaries: Sequence[CellSummary], palette: dict[str, str], curves: Curves) -> go.Figure:
     traces = []
     for summary in summaries:
         name = summary.cell.variant

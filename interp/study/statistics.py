@@ -96,10 +96,7 @@ class CellSummary:
 
 
 def _ranges(expect: Expectation) -> list[tuple[str, list[float], str]]:
-    parts = (
-        ("accuracy", expect.accuracy, "free_running"),
-        ("teacher-forced", expect.teacher_forced, "teacher_forced"),
-    )
+    parts = (("accuracy", expect.accuracy, "free_running"), ("teacher-forced", expect.teacher_forced, "teacher_forced"))
     return [(name, bounds, key) for name, bounds, key in parts if bounds]
 
 

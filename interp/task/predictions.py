@@ -25,31 +25,11 @@ _NAMES = {
     "b": ["b", "y", "right", "rhs", "second", "secondnumber", "secondoperand"]
     + [stem + end for stem in _OPERAND_STEMS for end in "2b"],
     "problem": ["problem", "question", "prompt", "input", "expression", "equation", "query"],
-    "prediction": [
-        "prediction",
-        "predictions",
-        "pred",
-        "preds",
-        "predicted",
-        "output",
-        "response",
-        "completion",
-    ]
+    "prediction": ["prediction", "predictions", "pred", "preds", "predicted", "output", "response", "completion"]
     + ["generated", "generation", "guess", "ypred", "yhat", "predictedsum", "predictedanswer", "llmanswer"]
     + ["modelanswer", "modeloutput", "modelprediction", "modelresponse"],
 }
-_MAY_BE_THE_TRUE_SUM = (
-    "answer",
-    "target",
-    "sum",
-    "result",
-    "label",
-    "expected",
-    "truth",
-    "gold",
-    "correct",
-    "c",
-)
+_MAY_BE_THE_TRUE_SUM = ("answer", "target", "sum", "result", "label", "expected", "truth", "gold", "correct", "c")
 _NUMBER = r"([0-9](?:[0-9.,_' \u00a0\u202f]*[0-9])?)"
 _PROBLEM = re.compile(rf"[^0-9\-−]*(?<![.,]){_NUMBER}\s*\+\s*{_NUMBER}[^0-9]*")
 _ROWS_FOR_HINTS = 2000
@@ -196,11 +176,7 @@ class _Reader:
             self.texts["b"].append(match[2])
 
     def _numbers(
-        self,
-        role: str,
-        decimal: str | None,
-        prepare: Callable[[str], str] | None = None,
-        highest_first: bool = True,
+        self, role: str, decimal: str | None, prepare: Callable[[str], str] | None = None, highest_first: bool = True
     ) -> list[str | None]:
         read = []
         for index, text in enumerate(self.texts[role]):
@@ -247,12 +223,7 @@ def _mark(first: list[str], second: list[str], said: list[str | None], order: Or
 
 
 def _hints(
-    first: list[str],
-    second: list[str],
-    said: list[str | None],
-    texts: list[str],
-    reverse: bool,
-    extract: bool,
+    first: list[str], second: list[str], said: list[str | None], texts: list[str], reverse: bool, extract: bool
 ) -> list[str]:
     rows = range(min(len(said), _ROWS_FOR_HINTS))
     sums = [str(int(first[row] or 0) + int(second[row] or 0)) for row in rows]

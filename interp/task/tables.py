@@ -62,11 +62,7 @@ def from_file(path: Path, score: HeaderScore) -> Table:
         text = re.sub(r"(?m)^```.*", "", text)
     if not text.strip():
         raise InputError("it is empty. Give a file with the columns a, b and prediction.")
-    if re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text) or path.suffix.lower() in (
-        ".json",
-        ".jsonl",
-        ".ndjson",
-    ):
+    if re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text) or path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
         return _json(text)
     return _delimited(text, score)
 

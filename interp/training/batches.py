@@ -52,11 +52,7 @@ def _fixed(task: TaskSpec, training: TrainingSpec, keys: Int[Tensor, "seed"], st
 
 
 def _draw(
-    keys: Int[Tensor, "*batch"],
-    count: int,
-    digits: int,
-    zero_below: Int[Tensor, "..."] | int,
-    training: TrainingSpec,
+    keys: Int[Tensor, "*batch"], count: int, digits: int, zero_below: Int[Tensor, "..."] | int, training: TrainingSpec
 ) -> Problems:
     """`count` problems for each key, none of them held out.
 

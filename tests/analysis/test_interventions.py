@@ -107,9 +107,7 @@ def test_forging_the_previous_digit_shows_where_the_carry_comes_from(baseline):
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [{}, {"layernorm": False}, {"mlp": False, "heads": 2, "attention_bias": True, "tied": False}],
-    ids=str,
+    "settings", [{}, {"layernorm": False}, {"mlp": False, "heads": 2, "attention_bias": True, "tied": False}], ids=str
 )
 def test_direct_logit_attribution_sums_to_the_logits(tmp_path, settings):
     run = interp.train(steps=8, learning_rate=0.1, device="cpu", out=tmp_path, **settings)

@@ -60,18 +60,7 @@ def test_each_command_prints_for_a_reader(cli, baseline, arguments, expected):
 
 
 def test_train_names_its_folder_for_what_is_not_the_default(cli):
-    options = [
-        "--ablation",
-        "No-Pos",
-        "--ablation",
-        "one-layer",
-        "--digits",
-        1,
-        "--steps",
-        2,
-        "--set",
-        "tied=false",
-    ]
+    options = ["--ablation", "No-Pos", "--ablation", "one-layer", "--digits", 1, "--steps", 2, "--set", "tied=false"]
     run = cli("train", *options, "--seed", 3, "--json").json["run"]
     assert run == "runs/no-pos+one-layer_digits-1_tied-false_steps-2_seed-3"
     assert "unembed.W_U" in interp.load_run(run).weights
@@ -113,9 +102,7 @@ def test_a_function_gets_a_verdict_and_its_prints_stay_out_of_the_json(cli, tmp_
         ("train --out file/run", "Cannot write to file/run"),
         ("train --out file", "is a file"),
         pytest.param(
-            "train --device cuda",
-            "no CUDA",
-            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has CUDA"),
+            "train --device cuda", "no CUDA", marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has CUDA")
         ),
         ("predict run 1234+1", "too long for this model"),
         ("predict nowhere 1+1", "does not exist"),

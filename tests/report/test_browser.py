@@ -39,8 +39,7 @@ def visit(browser):
 
     def open_page(path, width=1280):
         page.on(
-            "request",
-            lambda r: r.url == path.as_uri() or r.url.startswith(("data:", "blob:")) or faults.append(r.url),
+            "request", lambda r: r.url == path.as_uri() or r.url.startswith(("data:", "blob:")) or faults.append(r.url)
         )
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(path.as_uri())

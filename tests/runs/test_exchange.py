@@ -14,23 +14,8 @@ from interp.model.ablations import ABLATIONS
 
 pytestmark = pytest.mark.xdist_group("exchange")
 
-CONFIG = {
-    "n_layers": 1,
-    "n_heads": 4,
-    "d_model": 48,
-    "d_head": 12,
-    "d_vocab": 15,
-    "n_ctx": 10,
-    "act_fn": "gelu",
-}
-LAYOUT = {
-    "digits": 2,
-    "order": "ones-first",
-    "digit_tokens": list(range(14, 4, -1)),
-    "bos": 0,
-    "plus": 1,
-    "equals": 2,
-}
+CONFIG = {"n_layers": 1, "n_heads": 4, "d_model": 48, "d_head": 12, "d_vocab": 15, "n_ctx": 10, "act_fn": "gelu"}
+LAYOUT = {"digits": 2, "order": "ones-first", "digit_tokens": list(range(14, 4, -1)), "bos": 0, "plus": 1, "equals": 2}
 
 
 def foreign_tokens(a, b):
@@ -67,10 +52,7 @@ def saved(foreign, tmp_path):
 
 def test_a_stock_adder_is_imported_and_analysed(foreign, saved, cli):
     accuracy = cli("import", "model.pt", "--config", "config.json", "--out", "run", "--json").json["free_running"]
-    run, tokens = (
-        interp.load_run(saved / "run"),
-        foreign_tokens(torch.tensor([95]), torch.tensor([7]))[:, :-1],
-    )
+    run, tokens = (interp.load_run(saved / "run"), foreign_tokens(torch.tensor([95]), torch.tensor([7]))[:, :-1])
     assert accuracy > 0.95
     assert torch.equal(run.tokens("95+7"), tokens)
     assert torch.equal(run.logits(tokens), foreign(tokens))

@@ -78,11 +78,7 @@ def test_statistics_pair_by_seed_and_count_runs_that_never_get_there():
     baseline, variant = (summary.statistics() for summary in statistics.summarise(plan, by_folder))
     assert variant["difference_interval"] == pytest.approx([-0.1, -0.1])
     assert (baseline["succeeded"], baseline["median_steps_to_99"]) == (2, 300)
-    assert (variant["reached_99"], variant["median_steps_to_99"], variant["causes"]) == (
-        1,
-        None,
-        {"carry": 3},
-    )
+    assert (variant["reached_99"], variant["median_steps_to_99"], variant["causes"]) == (1, None, {"carry": 3})
 
 
 FAILING = """
@@ -102,10 +98,7 @@ expect = { cause = "none" }
 def test_a_failed_run_is_listed_and_a_hostile_name_stays_text(tmp_path, cli):
     (tmp_path / "study.toml").write_text(FAILING)
     ended = cli("study", "study.toml", "--out", "deep/out", "--jobs", 1)
-    rows, page = (
-        pd.read_csv(tmp_path / "deep/out/results.csv"),
-        (tmp_path / "deep/out/report.html").read_text(),
-    )
+    rows, page = (pd.read_csv(tmp_path / "deep/out/results.csv"), (tmp_path / "deep/out/report.html").read_text())
     assert ended.status == 1
     assert rows["error"].isna().tolist() == [True, False]
     assert "stopped being finite" in page

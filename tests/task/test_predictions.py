@@ -45,12 +45,7 @@ def assert_is_the_clean_result(result):
 def test_the_smollm2_file_gives_its_known_counts():
     result = interp.carry_breakdown(SMOLLM2)
     assert result.accuracy == 155 / 600
-    assert [(row["correct"], row["problems"]) for row in result.by_depth] == [
-        (38, 89),
-        (112, 449),
-        (4, 55),
-        (1, 7),
-    ]
+    assert [(row["correct"], row["problems"]) for row in result.by_depth] == [(38, 89), (112, 449), (4, 55), (1, 7)]
 
 
 RECORDS = [{"a": a, "b": b, "prediction": int(p) if p.isdigit() else p or None} for a, b, p in ROWS]
@@ -152,10 +147,7 @@ def test_a_thousand_digits_are_exact_beside_short_problems(tmp_path, name):
     as_csv = "a,b,prediction\n" + "".join(f"{a},{b},{p}\n" for a, b, p in rows)
     as_json = json.dumps([dict(zip(["a", "b", "prediction"], row, strict=True)) for row in rows])
     result = read(tmp_path, as_csv if name.endswith("csv") else as_json, name)
-    assert [(row["depth"], row["problems"], row["correct"]) for row in result.by_depth] == [
-        (0, 5, 5),
-        (1000, 2, 1),
-    ]
+    assert [(row["depth"], row["problems"], row["correct"]) for row in result.by_depth] == [(0, 5, 5), (1000, 2, 1)]
     assert [result.by_column[column]["problems"] for column in (0, 2, 1000)] == [7, 2, 2]
 
 

@@ -51,10 +51,7 @@ def carry(case: Case, unclaimed: np.ndarray) -> Finding | None:
         return None
     cells, columns = case.marks.cells, sorted({*faulty["column"]})
     dropped = int(faulty["carry_in"].sum())
-    at_nine, usually = (
-        _below_sums_to_nine(cells, faulty),
-        _below_sums_to_nine(cells, cells[cells["column"] > 0]),
-    )
+    at_nine, usually = (_below_sums_to_nine(cells, faulty), _below_sums_to_nine(cells, cells[cells["column"] > 0]))
     text = (
         f"It gets carries wrong in {listing('column', columns)}: {dropped:,} "
         f"dropped and {len(faulty) - dropped:,} spurious."
@@ -78,10 +75,7 @@ def carry(case: Case, unclaimed: np.ndarray) -> Finding | None:
     if case.adder and case.problems:
         tried = faulty.sample(min(TRIALS, len(faulty)), random_state=0)
         problems = case.problems[torch.tensor(tried["row"].to_numpy())]
-        column, carried = (
-            torch.tensor(tried["column"].to_numpy()).long(),
-            torch.tensor(tried["carry_in"].to_numpy()),
-        )
+        column, carried = (torch.tensor(tried["column"].to_numpy()).long(), torch.tensor(tried["carry_in"].to_numpy()))
         same, opposite = (_with_plain_carry(problems, column, value) for value in (carried, ~carried))
         if isinstance(case.adder, Transformer):
             repairs, controls = (_patched_right(case.adder, problems, twins, column) for twins in (same, opposite))
@@ -90,11 +84,7 @@ def carry(case: Case, unclaimed: np.ndarray) -> Finding | None:
                 f" Patching layer {layer}'s attention output from a twin whose carry is plain to see repairs "
                 f"{repairs[layer]} errors; from a twin with the opposite carry, {percent(controls[layer].value)}."
             )
-            measured |= {
-                "patched_layer": layer,
-                "repaired": repairs[layer],
-                "repaired_by_opposite": controls[layer],
-            }
+            measured |= {"patched_layer": layer, "repaired": repairs[layer], "repaired_by_opposite": controls[layer]}
         else:
             repaired = Share.of((case.adder.answer(same).digits == same.answer).gather(1, column[:, None]))
             text += (

@@ -45,12 +45,7 @@ class _Mixup:
 def _mixups(digits: int) -> Iterator[_Mixup]:
     for distance in range(1, min(_REACH, digits) + 1):
         for shift in (distance, -distance):
-            yield from (
-                _Mixup(shift, 0, 0),
-                _Mixup(0, shift, 0),
-                _Mixup(shift, shift, 0),
-                _Mixup(shift, shift, shift),
-            )
+            yield from (_Mixup(shift, 0, 0), _Mixup(0, shift, 0), _Mixup(shift, shift, 0), _Mixup(shift, shift, shift))
 
 
 def column_mixup(case: Case, unclaimed: np.ndarray) -> Finding | None:

@@ -13,15 +13,16 @@ from interp.analysis.diagnosis.carries import carry
 from interp.analysis.diagnosis.case import Case, Finding
 from interp.analysis.diagnosis.columns import column_mixup, unlearned_column
 from interp.analysis.diagnosis.inputs import future_leak, order_blind, unchanged_by_permuting
-from interp.analysis.influence import influence
+from interp.analysis.influence import default_problems, influence
 from interp.analysis.observation import Observation
 from interp.analysis.result import Chart, Result
 from interp.analysis.stats import Share, listing, percent
 from interp.model.transformer import Transformer
 from interp.runs.run import Run
+from interp.task.answers import Adder
 
 # `none` needs both: a 5-digit adder that drops every carry beyond depth 3 still scores 99.91%.
-SOLVED, _SOLVED_AT_EACH_DEPTH = 0.999, 0.99
+_SOLVED, _SOLVED_AT_EACH_DEPTH = 0.999, 0.99
 # Blind to order, no model gets the ones of more than 22.5% of 3-digit sums right.
 _WORKS = 0.25
 _WORTH_A_SENTENCE = 0.1  # of the errors; smaller causes are only listed
@@ -53,69 +54,75 @@ CAUSES = (*_TESTS, "none")
 
 
 def explain(seen: Observation) -> Result:
-    accuracy, adder = seen.accuracy, seen.adder
-    failing_depths = seen.by_depth.loc[seen.by_depth["high"] < _SOLVED_AT_EACH_DEPTH, "depth"].tolist()
-    summary = [f"{seen.name} is right on {accuracy.with_interval()} of {seen.population}."]
-    evidence: list[dict[str, Any]] = []
-    if accuracy.value >= SOLVED and not failing_depths:
-        cause, depths = "none", listing("depth", seen.by_depth["depth"].tolist())
-        headline = f"No failure to explain: of carry {depths}, none is shown to be under {_SOLVED_AT_EACH_DEPTH:.0%}."
-        summary.append(headline)
-    else:
-        if accuracy.value >= SOLVED:
-            summary.append(f"But it is under {_SOLVED_AT_EACH_DEPTH:.0%} at carry {listing('depth', failing_depths)}.")
-        case = Case.of(seen)
-        evidence = _rank(case)
-        cause, headline = evidence[0]["cause"], evidence[0]["text"].split(". ")[0].rstrip(".") + "."
-        among = ", depth-balanced problems included" * case.includes_balanced
-        summary += [
-            f"{'Also' if rank else 'Verdict:'} {found['cause']}, for "
-            f"{percent(found['share'])} of {case.marks.errors:,} "
-            f"errors{among}, at carry {listing('depth', found['depths'])}. {found['text']}"
-            for rank, found in enumerate(evidence)
-            if not rank or found["share"] >= _WORTH_A_SENTENCE
-        ]
-
+    adder = seen.adder
+    evidence, headline, sentences = _judge(seen)
+    cause = evidence[0]["cause"] if evidence else "none"
+    improving, trend = _trend(adder, cause)
+    source, whence = _position(seen, cause)
     data = {
         "cause": cause,
         "headline": headline,
         "columns": evidence[0]["columns"] if evidence else [],
-        "still_improving": None,
-        "problems": accuracy.total,
-        "accuracy": accuracy.value,
+        "still_improving": improving,
+        "problems": seen.accuracy.total,
+        "accuracy": seen.accuracy.value,
         "evidence": evidence,
-        "position": None,
+        "position": source,
     }
-    if isinstance(adder, Run) and cause == "none":
-        data["still_improving"] = False
-    elif isinstance(adder, Run) and (trend := learning.improvement(adder)):
-        data["still_improving"] = trend[0]
-        summary.append(trend[1])
-    # With one digit, a+b and b+a are the only orders, and they have one answer.
-    if isinstance(adder, Transformer) and seen.problems and adder.digits > 1 and not position.embeds_position(adder):
-        if cause not in ("order-blind", "none"):
-            unchanged = unchanged_by_permuting(adder, seen.problems)
-            summary.append(f"Shuffling the operand digits leaves its answer unchanged in {unchanged} cases.")
-        if accuracy.value >= _WORKS:
-            sentence, data["position"] = position.position_source(adder)
-            summary.append(sentence)
-
     table = pd.DataFrame(evidence, columns=["cause", "errors", "share", "low", "high", "columns", "depths"])
     caption = "The share of errors that each cause accounts for, with 95% intervals. Each error counts once."
-    charts = {"causes": Chart(caption, partial(_figure, table))}
+    charts = {"causes": Chart(caption, partial(_figure, table))} if evidence else {}
     if adder and not isinstance(adder, Transformer):  # With no inside to look at, this is the next best thing.
-        mapped = influence(adder, min(accuracy.total, 3000 // max(10, adder.digits)))
-        data["influence"], charts["influence"] = (
-            mapped.table,
-            Chart(mapped.captions["influence"], mapped.figure),
-        )
-    return Result(
-        f"Why {seen.name} fails" if evidence else f"Verdict on {seen.name}",
-        summary + seen.hints,
-        {"causes": table},
-        data,
-        charts,
-    )
+        mapped = influence(adder, min(seen.accuracy.total, default_problems(adder.digits)))
+        data["influence"] = mapped.table
+        charts["influence"] = Chart(mapped.captions["influence"], mapped.figure)
+    opening = f"{seen.name} is right on {seen.accuracy.with_interval()} of {seen.population}."
+    summary = [opening, *sentences, *trend, *whence, *seen.hints]
+    return Result(f"Verdict on {seen.name}", summary, {"causes": table}, data, charts)
+
+
+def _judge(seen: Observation) -> tuple[list[dict[str, Any]], str, list[str]]:
+    """The ranked causes, the verdict in one sentence, and the verdict in full."""
+    depths, sentences, under = seen.by_depth, [], f"under {_SOLVED_AT_EACH_DEPTH:.0%}"
+    if seen.accuracy.value >= _SOLVED:
+        failing = depths.loc[depths["high"] < _SOLVED_AT_EACH_DEPTH, "depth"].tolist()
+        if not failing:
+            tested = listing("depth", depths["depth"].tolist())
+            headline = f"No failure to explain: of carry {tested}, none is shown to be {under}."
+            return [], headline, [headline]
+        sentences.append(f"But it is {under} at carry {listing('depth', failing)}.")
+    case = Case.of(seen)
+    evidence = _rank(case)
+    errors = f"{case.marks.errors:,} errors" + ", depth-balanced problems included" * case.includes_balanced
+    sentences += [
+        f"{'Also' if rank else 'Verdict:'} {found['cause']}, for {percent(found['share'])} of {errors}, "
+        f"at carry {listing('depth', found['depths'])}. {found['text']}"
+        for rank, found in enumerate(evidence)
+        if not rank or found["share"] >= _WORTH_A_SENTENCE
+    ]
+    return evidence, evidence[0]["text"].split(". ")[0].rstrip(".") + ".", sentences
+
+
+def _trend(adder: Adder | None, cause: str) -> tuple[bool | None, list[str]]:
+    if not isinstance(adder, Run):
+        return None, []
+    if cause == "none":
+        return False, []
+    found = learning.improvement(adder)
+    return (found[0], [found[1]]) if found else (None, [])
+
+
+def _position(seen: Observation, cause: str) -> tuple[dict[str, Any] | None, list[str]]:
+    """For a model whose input carries no position. With one digit it needs none: a+b is b+a."""
+    model, source, sentences = seen.adder, None, []
+    if isinstance(model, Transformer) and seen.problems and model.digits > 1 and not position.embeds_position(model):
+        if cause not in ("order-blind", "none"):
+            unchanged = unchanged_by_permuting(model, seen.problems)
+            sentences.append(f"Shuffling the operand digits leaves its answer unchanged in {unchanged} cases.")
+        if seen.accuracy.value >= _WORKS:
+            sentence, source = position.position_source(model)
+            sentences.append(sentence)
+    return source, sentences
 
 
 def _rank(case: Case) -> list[dict[str, Any]]:

@@ -1,0 +1,118 @@
+"""What the report of a study, or of one run, says."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from interp.analysis import figures
+from interp.analysis.diagnosis.verdict import explain
+from interp.analysis.observation import observe
+from interp.analysis.result import Result, readable
+from interp.model.transformer import Transformer
+from interp.report import page, panels
+from interp.runs.run import Run
+from interp.study import overview
+from interp.study.plan import Plan
+from interp.study.statistics import CellSummary
+from interp.training.recipes import RunSpec, build_spec
+
+_MOST_FIGURE_BYTES = 12_000_000
+_MOST_SETTINGS_DRAWN = 48
+
+Panels = dict[str, dict[str, Any]]  # by "cell folder/seed"
+
+
+def study_page(plan: Plan, summaries: Sequence[CellSummary], result: Result, shown: Panels) -> str:
+    colours, groups = overview.colours(plan), overview.by_setting(summaries)
+    settings = []
+    for index, (label, own) in enumerate(groups.items()):
+        names = overview.chart_names(label) if index < _MOST_SETTINGS_DRAWN else ()
+        variants = [
+            _variant(s.cell.folder, s.cell.variant, colours[s.cell.variant], s.cell.baseline, s.differences)
+            for s in own
+        ]
+        settings.append(_setting(label, own[0].cell.spec.task.digits, variants, panels.charts(result, names)))
+    switch = "Answer order" if list(plan.cells[0].setting) == ["order"] else "Setting"
+    return page.render(
+        "study.html",
+        _script_data(switch, settings, plan.seeds, _within_budget(shown)),
+        title=plan.name,
+        plan=plan,
+        groups={label: [_answer(summary, colours) for summary in own] for label, own in groups.items()},
+        statistics=readable(result.tables["over_seeds"]),
+        outcomes=[prediction["outcome"] for prediction in result.predictions],
+        warnings=result.warnings,
+        failed=result.failed,
+        settings=_shared_settings([cell.spec for cell in plan.cells]),
+        command=f"interp study {shlex.quote(plan.origin)}" if plan.origin else None,
+    )
+
+
+def run_page(subject: Transformer) -> str:
+    """Laid out as a study of one variant and one seed."""
+    seen = observe(subject)
+    setting = _setting("", subject.digits, [_variant("run", subject.name, figures.MAIN, None, [])], [])
+    data = _script_data("", [setting], [0], {"run/0": panels.panel(subject, seen, explain(seen))})
+    title = f"Inside {subject.name}"
+    if isinstance(subject, Run):
+        return page.render(
+            "run.html",
+            data,
+            title=title,
+            settings=_shared_settings([subject.spec]),
+            command=_train_command(subject.spec),
+        )
+    return page.render("run.html", data, title=title, settings=dict(subject.layout) | subject.config, command=None)
+
+
+def _script_data(switch: str, settings: list[dict[str, Any]], seeds: list[int], shown: Panels) -> dict[str, Any]:
+    return {"switch": switch, "settings": settings, "seeds": seeds, "panels": shown, "sections": panels.SECTIONS}
+
+
+def _setting(label: str, digits: int, variants: list[dict[str, Any]], charts: list[dict[str, Any]]) -> dict[str, Any]:
+    examples = [panels.AVERAGE, *panels.example_problems(digits)]
+    return {"label": label, "charts": charts, "variants": variants, "examples": examples}
+
+
+def _variant(key: str, name: str, colour: str, baseline: str | None, differences: list[str]) -> dict[str, Any]:
+    return {"id": key, "name": name, "colour": colour, "baseline": baseline, "differences": differences}
+
+
+def _within_budget(shown: Panels) -> Panels:
+    kept, spent = {}, 0
+    for key, panel in shown.items():
+        spent += len(page.compact(panel))
+        brief = {"cause": panel["cause"], "verdict": panel["verdict"][:2], "sum": None}
+        kept[key] = panel if spent <= _MOST_FIGURE_BYTES else brief
+    return kept
+
+
+def _answer(summary: CellSummary, colours: dict[str, str]) -> dict[str, Any]:
+    """A row of the first table. Its sentence is that of the first seed with the commonest cause."""
+    cell, causes = summary.cell, summary.causes
+    typical = next((row for row in summary.finished if row["cause"] == next(iter(causes))), None)
+    return {
+        "name": cell.variant,
+        "colour": colours[cell.variant],
+        "removes": cell.removes,
+        "differences": summary.differences,
+        "accuracy": summary.statistics()["accuracy"],
+        "rows": summary.rows,
+        "prediction": summary.prediction(),
+        "causes": causes,
+        "typical": typical,
+        "improving": sum(bool(row["still_improving"]) for row in summary.finished),
+    }
+
+
+def _shared_settings(specs: Sequence[RunSpec]) -> dict[str, str]:
+    fields = [spec.fields() for spec in specs]
+    return {key: " / ".join(dict.fromkeys(str(own[key]) for own in fields)) for key in fields[0] if key != "seed"}
+
+
+def _train_command(spec: RunSpec) -> str:
+    fields = spec.fields()
+    leading = {key: fields[key] for key in ("recipe", "digits", "order")}
+    others = build_spec(leading, []).differences(spec.replace(seed=0))
+    flags = [f"--{key} {value}" for key, value in (leading | {"seed": spec.seed}).items()]
+    return " ".join(["interp train", *flags, *(f"--set {key}={str(new).lower()}" for key, (_, new) in others.items())])
