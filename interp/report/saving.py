@@ -64,7 +64,8 @@ def _find_chrome() -> str:
 def _image(figure: Figure, kind: str) -> bytes:
     import kaleido
 
-    width = max(_IMAGE_WIDTH, (figure.layout.meta or {}).get("min_width", 0))
+    sizes = figure.layout.meta or {}
+    width = sizes.get("max_width", max(_IMAGE_WIDTH, sizes.get("min_width", 0)))
     options = {"format": kind, "width": width, "height": figure.layout.height, "scale": 2 if kind == "png" else 1}
     # Unless told otherwise, kaleido fetches MathJax from the network.
     return kaleido.calc_fig_sync(figure, opts=options, kopts={"path": _find_chrome(), "mathjax": False})

@@ -35,7 +35,7 @@ def _malformed(case: Case, unclaimed: np.ndarray) -> Finding | None:
 
 
 def _unexplained(case: Case, unclaimed: np.ndarray) -> Finding | None:
-    text = f"None of the tested causes fits {Share.of(unclaimed[case.wrong])} errors."
+    text = f"{Share.of(unclaimed[case.wrong])} errors fit none of the tested causes."
     counts = case.marks.rows["column"][unclaimed].value_counts()
     return Finding(unclaimed, [], f"{text} Column {counts.idxmax()} is where most begin: {counts.max():,}.")
 
