@@ -83,12 +83,12 @@ def steps(folder: Path) -> Iterator[str]:
             with FlopCounterMode(display=False) as counter:
                 ours()
             peer()
-            rounds = [(seconds(ours, 16), seconds(peer, 16), seconds(lambda: square @ square, 20)) for _ in range(15)]
+            rounds = [(seconds(ours, 16), seconds(peer, 16), seconds(lambda: square @ square, 20)) for _ in range(21)]
             ratios = sorted(theirs * seeds / own for own, theirs, _ in rounds)
             own, theirs, matmul = map(median, zip(*rounds, strict=True))
             rate = 2 * len(square) ** 3 / matmul
             yield (
-                f"{name}: {median(ratios):.1f}x (quartiles {ratios[3]:.1f} to {ratios[-4]:.1f}; target {target}x). "
+                f"{name}: {median(ratios):.1f}x (quartiles {ratios[5]:.1f} to {ratios[-6]:.1f}; target {target}x). "
                 f"{1e3 * own / seeds:.1f} ms per model-step against {1e3 * theirs:.1f}; "
                 f"{counter.get_total_flops() / own / rate:.0%} of the core's {rate / 1e9:.0f} GFLOP/s"
             )
@@ -154,8 +154,8 @@ def scaling(folder: Path) -> Iterator[str]:
         )
         return elapsed, peak
 
-    for name, larger in (("seeds", (80, 150)), ("steps", (8, 1500))):
-        before, (elapsed, peak), after = measure(8, 150), measure(*larger), measure(8, 150)
+    for name, larger in (("seeds", (120, 100)), ("steps", (12, 1000))):
+        before, (elapsed, peak), after = measure(12, 100), measure(*larger), measure(12, 100)
         yield (
             f"ten times the {name}: {elapsed / mean([before[0], after[0]]):.1f}x the time (target at most 11), "
             f"{peak / before[1]:.2f}x the peak memory (target at most 1.5)"

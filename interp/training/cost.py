@@ -8,9 +8,9 @@ from interp.training.recipes import RunSpec
 _FLOAT = 4
 # Weights, gradient, two Adam moments, the update's temporaries, and the last good state.
 _COPIES_OF_WEIGHTS = 11
-# A CPU step slows down again once a stack's activations outgrow the last-level cache.
-_CACHE_BYTES = 40 << 20
-_MAX_STACK = {"cpu": 8, "accelerator": 256}  # each run in a stack holds an open lock file
+# Measured: a CPU step gets cheaper per seed until the stack's activations are about twice a 32 MB cache.
+_CACHE_BYTES = 60 << 20
+_MAX_STACK = {"cpu": 12, "accelerator": 256}  # each run in a stack holds an open lock file
 _USABLE_SHARE_OF_GPU = 0.4
 # Below this, a second thread costs about as much as it saves.
 _FLOPS_PER_THREAD = 4e8

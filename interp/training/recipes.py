@@ -22,7 +22,7 @@ class TrainingSpec(Settings):
     """The defaults are the `fast` recipe; docs/methods.md gives the reason for each."""
 
     recipe: Literal["fast", "textbook"] = "fast"
-    steps: int = Field(default=1500, ge=1, le=10_000_000)
+    steps: int = Field(default=1000, ge=1, le=10_000_000)
     batch_size: int = Field(default=128, ge=1)
     learning_rate: float = Field(default=0.004, gt=0)
     warmup_steps: int = Field(default=50, ge=0)
@@ -108,4 +108,4 @@ def build_spec(settings: Mapping[str, Any], ablations: Sequence[Ablation], place
 
 def _fast_steps(task: TaskSpec) -> int:
     """Highest-first must settle every carry before it writes a digit, which takes longer to learn."""
-    return (1500 if task.order == "ones-first" else 2500) * max(task.digits, 5) // 5
+    return (1000 if task.order == "ones-first" else 2500) * max(task.digits, 5) // 5

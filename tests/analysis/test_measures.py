@@ -98,5 +98,5 @@ def test_probes_come_with_controls_that_show_the_giveaway(baseline):
 def test_the_timeline_shows_alignment_rising(baseline):
     result = interp.timeline(baseline)
     masses = result.tables["alignment"].groupby("step")["mass"].mean()
-    assert masses[0] < 0.3 < 0.5 < masses[1500]
+    assert masses[0] < 0.3 < 0.5 < masses[1000]
     assert result.steps_to_99 == baseline.history.query("free_running >= 0.99")["step"].min()

@@ -122,8 +122,8 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
 def test_snapshots_are_the_run_at_that_step(baseline):
     early = baseline.at(baseline.snapshots[1])
     assert interp.evaluate(early, problems=500).free_running < 0.9
-    assert early.history["step"].max() == early.step == 150
-    with pytest.raises(InputError, match="no snapshot at step 7. Choose from: 0, 150"):
+    assert early.history["step"].max() == early.step == 100
+    with pytest.raises(InputError, match="no snapshot at step 7. Choose from: 0, 100"):
         baseline.at(7)
 
 

@@ -104,7 +104,7 @@ def jobs_of(tmp_path, study):
     return [StudyFolder(tmp_path).job(cell, seed) for cell in plan.cells for seed in plan.seeds]
 
 
-@pytest.mark.parametrize(("seeds", "workers", "sizes"), [(20, 1, [7, 7, 6]), (4, 2, [2, 2]), (3, 16, [1, 1, 1])])
+@pytest.mark.parametrize(("seeds", "workers", "sizes"), [(25, 1, [9, 8, 8]), (4, 2, [2, 2]), (3, 16, [1, 1, 1])])
 def test_stacks_fit_the_cache_and_keep_every_worker_busy(tmp_path, seeds, workers, sizes):
     jobs = jobs_of(tmp_path, {"seeds": range(seeds), "variant": [{"name": "baseline"}]})
     assert [len(stack.jobs) for stack in scheduling.stacks(jobs, "auto", ["cpu"], workers, 0)] == sizes
