@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import sys
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ from interp_cli.main import main
 # Tests run side by side, a core each.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+# A background shell ignores Ctrl-C, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

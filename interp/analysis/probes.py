@@ -9,7 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 from torch import Tensor
 
 from interp.analysis import figures, geometry, hooks, linear
@@ -107,7 +107,7 @@ def _one_hot(tokens: hooks.Tokens) -> Float[Tensor, "problem indicator"]:
     return indicators[:, indicators.any(0)].float()
 
 
-def _scrambled(by_pair: Int[Tensor, "100"], problems: Problems, column: int) -> Labels:
+def _scrambled(by_pair: Shaped[Tensor, "100"], problems: Problems, column: int) -> Labels:
     order = torch.randperm(100, generator=sampling.generator(column))
     return by_pair.long()[order][10 * problems.a[:, column].long() + problems.b[:, column]]
 
@@ -136,7 +136,7 @@ def _score(
     views = [torch.stack([*trained.values()]), torch.stack([*untrained.values()]), tokens[None]]
     model, blank, raw = (linear.Whitened.of(view, train) for view in views)
 
-    def predict(view: linear.Whitened, labels: Labels) -> Int[Tensor, "site row"]:
+    def predict(view: linear.Whitened, labels: Labels) -> Int[Tensor, "site test_row"]:
         return linear.fit(view.train, labels[:train]).predict(view.test).expand(len(trained), -1)
 
     for task in tasks:

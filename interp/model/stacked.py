@@ -31,7 +31,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu_, "gelu": 
 
 # A row for each position of each problem. Few reshapes matter: every torch call costs as much as
 # some 100,000 multiplications.
-Stream = Float[Tensor, "seed row d_model"]
+Stream = Float[Tensor, "seed _row d_model"]
 Matrix = Float[Tensor, "seed d_in d_out"]
 Bias = Float[Tensor, "seed 1 d_out"]
 

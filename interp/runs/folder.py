@@ -1,4 +1,4 @@
-"""The run folder's paths and format. docs/formats.md describes them for users."""
+"""The run folder's paths and format. docs/formats-and-limits.md describes them for users."""
 
 import platform
 from dataclasses import dataclass

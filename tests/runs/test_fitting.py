@@ -2,10 +2,11 @@ import json
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 import torch
-from helpers import DATA, INTERP, TINY, same_weights, wait_until
+from helpers import DATA, TINY, same_weights, wait_until
 
 import interp
 from interp import InputError, TrainingError, files
@@ -42,21 +43,14 @@ def test_after_each_signal_the_same_command_resumes_to_identical_weights(tmp_pat
     options = {"steps": 1600, "batch_size": 8, "device": "cpu"}
     whole = interp.train("no-pos", out=tmp_path / "whole", **options)
     folder = tmp_path / "stopped"
-    command = [
-        INTERP,
-        "train",
-        "--ablation=no-pos",
-        "--steps=1600",
-        "--set=batch_size=8",
-        "--device=cpu",
-        "--out",
-        folder,
-    ]
+    # The real command, but with checkpoints so frequent that the quickest machine writes some.
+    script = "from interp.runs import fitting; fitting._CHECKPOINT_SECONDS = 0; import interp_cli.main as m; m.main()"
+    arguments = ["train", "--ablation=no-pos", "--steps=1600", "--set=batch_size=8", "--device=cpu", "--out", folder]
+    command = [sys.executable, "-c", script, *arguments]
     for number, step in ((signal.SIGINT, 160), (signal.SIGTERM, 480), (signal.SIGKILL, 1120)):
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             wait_until(lambda: (folder / f"snapshots/step-{step}.safetensors").exists())  # noqa: B023
-            if number == signal.SIGKILL:
-                wait_until((folder / "checkpoint.safetensors").exists)
+            wait_until((folder / "checkpoint.safetensors").exists)
             process.send_signal(number)
             assert "Traceback" not in process.communicate()[1]
         assert process.returncode != 0
