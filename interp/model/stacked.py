@@ -1,12 +1,12 @@
 """The fast engine: the HookedTransformer's function in plain torch, for many seeds at once.
 
 Every weight has a leading `seed` axis. The models are so small that time goes into passes over the
-activations, so work is moved from the activations to the weights wherever algebra allows:
+activations and into the torch calls themselves, so both are saved wherever algebra allows:
 
-- LayerNorm's scale and shift are folded into the matrix that reads from it.
 - Whatever writes to the residual stream is centred, so LayerNorm has no mean to subtract.
 - W_Q W_K^T and W_V W_O are multiplied out, so keys and values are the normalised stream itself.
-- The first layer's input depends only on (token, position), so it is computed once for each pair.
+- The first layer's input depends only on (token, position). It is computed once for each, in a table,
+  and so are that layer's values and attention scores.
 - The last layer is computed only at the positions whose logits are wanted.
 """
 
@@ -14,7 +14,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -22,18 +21,20 @@ from einops import rearrange
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from interp.model.spec import LAYERNORM_EPS, ROTARY_BASE, ModelSpec
+from interp.model.kernels import CentredLayerNorm, Scores
+from interp.model.spec import ROTARY_BASE, ModelSpec
 from interp.model.weights import Weights
 
 # Multiplied-out circuits are d_model wide for every head, which stops paying beyond a few heads.
-_MAX_FOLDED_HEADS = 3
+_MAX_CIRCUIT_HEADS = 3
+# A table of scores is as large as those of 196 problems, and grows with the square of the length.
+_MIN_TABLE_PROBLEMS, _MAX_TABLE_LENGTH = 96, 40
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu_, "gelu": F.gelu, "silu": F.silu}
 
 # A row for each position of each problem. Few reshapes matter: every torch call costs as much as
 # some 100,000 multiplications.
 Stream = Float[Tensor, "seed _row d_model"]
-Matrix = Float[Tensor, "seed d_in d_out"]
-Bias = Float[Tensor, "seed 1 d_out"]
+Rows = Int[Tensor, "sequence _position"]  # into a table, counted through all seeds
 
 
 def supports(spec: ModelSpec) -> bool:
@@ -57,130 +58,113 @@ class _Pass:
 
     def forward(self, tokens: Int[Tensor, "seed problem position"], first: int) -> Float[Tensor, "..."]:
         spec = self.spec
-        folded = spec.positions != "rotary" and spec.heads <= _MAX_FOLDED_HEADS
-        attention = self.folded_attention if folded else self.attention
+        has_circuits = spec.positions != "rotary" and spec.heads <= _MAX_CIRCUIT_HEADS
+        attention = self.circuit_attention if has_circuits else self.plain_attention
+        tabulated = has_circuits and self.problems >= _MIN_TABLE_PROBLEMS and self.length <= _MAX_TABLE_LENGTH
 
         table, rows = self.embed(tokens)
-        resid = _look_up(table, rows)
         for layer in range(spec.layers):
             block, start = f"blocks.{layer}", first if layer == spec.layers - 1 else 0
-            normed = _look_up(self.normalise(table), rows) if layer == 0 else self.normalise(resid)
-            resid = attention(block, normed, start).add_(self.from_position(start, resid))
+            if layer == 0:
+                normed, resid = self.layernorm(f"{block}.ln1", table), self.look_up(table, rows[:, start:])
+            else:
+                normed, resid = self.layernorm(f"{block}.ln1", resid), self.from_position(start, resid)
+            if layer == 0 and tabulated:
+                resid = self.table_attention(block, normed, rows, start) + resid
+            else:
+                resid = attention(block, normed if layer else self.look_up(normed, rows), start).add_(resid)
             if spec.mlp:
-                resid = self.mlp(block, self.normalise(resid)).add_(resid)
+                resid = self.mlp(block, self.layernorm(f"{block}.ln2", resid)).add_(resid)
         unembed = self.weights["embed.W_E"].mT if spec.tied else self.weights["unembed.W_U"]
-        out = _linear(self.normalise(resid), *_reading(self.layernorm("ln_final"), unembed))
+        out = torch.bmm(self.layernorm("ln_final", resid), unembed)
         return out.view(self.seeds, self.problems, self.length - first, -1)
 
-    def embed(self, tokens: Int[Tensor, "seed problem position"]) -> tuple[Stream, Int[Tensor, "seed row"]]:
+    def embed(self, tokens: Int[Tensor, "seed problem position"]) -> tuple[Stream, Rows]:
         """The embedding of every (token, position), and the row of that table for each of `tokens`."""
         table, places = self.weights["embed.W_E"], 1
         if self.spec.positions == "learned":
             places = self.weights["pos_embed.W_pos"].shape[1]
             table = (table.unsqueeze(2) + self.weights["pos_embed.W_pos"].unsqueeze(1)).flatten(1, 2)
         offsets = _row_offsets(self.seeds, table.shape[1], self.length, places, tokens.device)
-        return self.writing(table), torch.add(offsets, tokens, alpha=places).flatten(1)
+        return self.writing(table), torch.add(offsets, tokens, alpha=places).flatten(0, 1)
 
-    def folded_attention(self, block: str, normed: Stream, start: int) -> Stream:
-        heads, d_model = self.spec.heads, self.spec.d_model
-        w_q, w_k, w_v, w_o = (self.weights[f"{block}.attn.W_{x}"].flatten(0, 1) for x in "QKVO")
-        qk = torch.bmm(w_q, w_k.mT) / math.sqrt(self.spec.d_head)
-        ov = torch.bmm(w_v, w_o)
-        if heads > 1:
-            qk = rearrange(qk, "(seed head) query key -> seed query (head key)", head=heads)
-            ov = rearrange(ov, "(seed head) value out -> seed (head value) out", head=heads)
-        norm, norm_by_head = self.layernorm(f"{block}.ln1"), None
-        if norm:
-            norm_by_head = norm if heads == 1 else (norm[0].repeat(1, heads, 1), norm[1].repeat(1, 1, heads))
-            qk = qk * norm_by_head[0].mT  # The keys' shift adds the same to every score: softmax ignores it.
-
-        queries = _linear(self.from_position(start, normed), *_reading(norm, qk))
-        sequences = normed.view(-1, self.length, d_model)
-        scores = torch.bmm(queries.view(len(sequences), -1, d_model), sequences.mT)
-        mixed = torch.bmm(self.pattern(scores, start, heads), sequences)
-        return _linear(mixed.view(self.seeds, -1, heads * d_model), *_reading(norm_by_head, self.writing(ov)))
-
-    def attention(self, block: str, normed: Stream, start: int) -> Stream:
+    def plain_attention(self, block: str, normed: Stream, start: int) -> Stream:
         """Attention as it is usually written, for rotary positions and for many heads."""
-        sizes, norm = {"b": self.problems, "h": self.spec.heads}, self.layernorm(f"{block}.ln1")
+        sizes = {"b": self.problems, "h": self.spec.heads}
 
         def project(name: str, stream: Stream) -> Float[Tensor, "sequence position d_head"]:
             matrix = rearrange(self.weights[f"{block}.attn.W_{name}"], "s h model d -> s model (h d)")
-            return rearrange(_linear(stream, *_reading(norm, matrix)), "s (b p) (h d) -> (s b h) p d", **sizes)
+            return rearrange(torch.bmm(stream, matrix), "s (b p) (h d) -> (s b h) p d", **sizes)
 
         q, k, v = project("Q", self.from_position(start, normed)), project("K", normed), project("V", normed)
         if self.spec.positions == "rotary":
             q, k = _rotate(q, start), _rotate(k, 0)
-        z = torch.bmm(self.pattern(torch.bmm(q, k.mT) / math.sqrt(self.spec.d_head), start, 1), v)
+        z = torch.bmm(self.pattern(Scores.apply(q, k) / math.sqrt(self.spec.d_head), start, 1), v)
         z = rearrange(z, "(s b h) p d -> s (b p) (h d)", **sizes)
         return torch.bmm(z, self.writing(self.weights[f"{block}.attn.W_O"].flatten(1, 2)))
+
+    def circuit_attention(self, block: str, normed: Stream, start: int) -> Stream:
+        """The same, with two products over the stream in place of four."""
+        heads, d_model = self.spec.heads, self.spec.d_model
+        qk, ov = self.circuits(block)
+        queries = torch.bmm(self.from_position(start, normed), self.side_by_side(qk))
+        sequences = normed.view(-1, self.length, d_model)
+        scores = Scores.apply(queries.view(len(sequences), -1, d_model), sequences)
+        mixed = torch.bmm(self.pattern(scores, start, heads), sequences)
+        return torch.bmm(mixed.view(self.seeds, -1, heads * d_model), ov.view(self.seeds, -1, d_model))
+
+    def table_attention(self, block: str, table: Stream, rows: Rows, start: int) -> Stream:
+        """The same again, with none: each of the table's rows is scored against every other, once."""
+        heads, (_, size, d_model) = self.spec.heads, table.shape
+        queries, values = (
+            torch.bmm(table, self.side_by_side(circuit)).view(self.seeds, size * heads, d_model)
+            for circuit in self.circuits(block)
+        )
+        every_score = torch.bmm(queries, table.mT)
+        by_head = torch.arange(heads, device=rows.device).add(rows[..., None], alpha=heads)
+        pairs = (rows % size)[:, None].add(by_head[:, start:].view(len(rows), -1, 1), alpha=size)
+        scores = every_score.view(-1).index_select(0, pairs.view(-1)).view(pairs.shape)
+        pattern = self.pattern(scores, start, heads).view(len(rows), -1, heads * self.length)
+        values = self.look_up(values, by_head.mT.flatten(1)).view(len(rows), -1, d_model)
+        return torch.bmm(pattern, values).view(self.seeds, -1, d_model)
+
+    def circuits(self, block: str) -> tuple[Float[Tensor, "seed_head d d"], Float[Tensor, "seed_head d d"]]:
+        w_q, w_k, w_v, w_o = (self.weights[f"{block}.attn.W_{x}"].flatten(0, 1) for x in "QKVO")
+        return torch.bmm(w_q, w_k.mT) / math.sqrt(self.spec.d_head), self.writing(torch.bmm(w_v, w_o))
+
+    def side_by_side(self, circuit: Float[Tensor, "seed_head d d"]) -> Float[Tensor, "seed d head_d"]:
+        heads = self.spec.heads
+        return circuit if heads == 1 else rearrange(circuit, "(seed head) d out -> seed d (head out)", head=heads)
 
     def pattern(self, scores: Float[Tensor, "sequence row key"], start: int, heads: int) -> Float[Tensor, "..."]:
         """Masked softmax. Each query position, from `start` on, has `heads` rows in a run."""
         if self.spec.causal:
-            scores = scores.add_(_causal_mask(self.length, start, heads, scores.device))
+            scores = scores + _causal_mask(self.length, start, heads, scores.device)
         return scores.softmax(-1)
 
     def mlp(self, block: str, normed: Stream) -> Stream:
         w_in, b_in, w_out, b_out = (self.weights[f"{block}.mlp.{x}"] for x in ("W_in", "b_in", "W_out", "b_out"))
-        hidden = _linear(normed, *_reading(self.layernorm(f"{block}.ln2"), w_in, b_in.unsqueeze(1)))
-        hidden = _ACTIVATIONS[self.spec.activation](hidden)
-        return _linear(hidden, self.writing(w_out), self.writing(b_out.unsqueeze(1)))
+        hidden = _ACTIVATIONS[self.spec.activation](torch.baddbmm(b_in.unsqueeze(1), normed, w_in))
+        return torch.baddbmm(self.writing(b_out.unsqueeze(1)), hidden, self.writing(w_out))
+
+    def layernorm(self, name: str, stream: Stream) -> Stream:
+        if not self.spec.layernorm:
+            return stream
+        return CentredLayerNorm.apply(stream, self.weights[f"{name}.w"], self.weights[f"{name}.b"])
+
+    def writing(self, matrix: Float[Tensor, "batch row d_model"]) -> Float[Tensor, "batch row d_model"]:
+        """Centre a matrix that writes to the stream. Every reader would subtract that mean anyway."""
+        if not self.spec.layernorm:
+            return matrix
+        return torch.bmm(matrix, _centring(len(matrix), self.spec.d_model, matrix.dtype, matrix.device))
+
+    def look_up(self, table: Stream, rows: Rows) -> Stream:
+        return table.flatten(0, 1).index_select(0, rows.flatten()).view(self.seeds, -1, self.spec.d_model)
 
     def from_position(self, start: int, stream: Stream) -> Stream:
         if start == 0:
             return stream
         return stream.view(-1, self.length, self.spec.d_model)[:, start:].reshape(self.seeds, -1, self.spec.d_model)
-
-    def normalise(self, stream: Stream) -> Stream:
-        return _Normalise.apply(stream) if self.spec.layernorm else stream
-
-    def layernorm(self, name: str) -> tuple[Matrix, Bias] | None:
-        """Its scale as a column and its shift as a row, ready for `_reading`."""
-        if not self.spec.layernorm:
-            return None
-        return self.weights[f"{name}.w"].unsqueeze(2), self.weights[f"{name}.b"].unsqueeze(1)
-
-    def writing(self, matrix: Matrix) -> Matrix:
-        """Centre a matrix that writes to the stream. Every reader would subtract that mean anyway."""
-        if not self.spec.layernorm:
-            return matrix
-        return torch.bmm(matrix, _centring(self.seeds, self.spec.d_model, matrix.dtype, matrix.device))
-
-
-def _reading(norm: tuple[Matrix, Bias] | None, matrix: Matrix, bias: Bias | None = None) -> tuple[Matrix, Bias | None]:
-    """A linear layer with the scale and shift of the LayerNorm before it folded in."""
-    if norm is None:
-        return matrix, bias
-    scale, shift = norm
-    return matrix * scale, _linear(shift, matrix, bias)
-
-
-def _linear(rows: Float[Tensor, "seed row d_in"], matrix: Matrix, bias: Bias | None) -> Float[Tensor, "..."]:
-    return torch.bmm(rows, matrix) if bias is None else torch.baddbmm(bias, rows, matrix)
-
-
-def _look_up(table: Stream, rows: Int[Tensor, "seed row"]) -> Stream:
-    return table.flatten(0, 1).index_select(0, rows.flatten()).view(*rows.shape, -1)
-
-
-class _Normalise(torch.autograd.Function):
-    """LayerNorm of centred rows, without scale or shift. torch's kernel is slow on rows this short."""
-
-    @staticmethod
-    def forward(ctx: Any, rows: Float[Tensor, "*row d_model"]) -> Float[Tensor, "*row d_model"]:
-        variance = torch.linalg.vector_norm(rows, dim=-1, keepdim=True).square_().div_(rows.shape[-1])
-        scale = variance.add_(LAYERNORM_EPS).rsqrt_()
-        normed = rows * scale
-        ctx.save_for_backward(normed, scale)
-        return normed
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Float[Tensor, "*row d_model"]) -> Float[Tensor, "*row d_model"]:
-        normed, scale = ctx.saved_tensors
-        product = gradient * normed
-        along = product.sum(-1, keepdim=True)
-        return torch.addcmul(gradient, normed, along, value=-1 / normed.shape[-1], out=product).mul_(scale)
 
 
 def _rotate(vectors: Float[Tensor, "batch position d_head"], start: int) -> Float[Tensor, "batch position d_head"]:
@@ -203,5 +187,5 @@ def _row_offsets(seeds: int, rows: int, length: int, places: int, device: torch.
 
 
 @lru_cache(maxsize=16)
-def _centring(seeds: int, width: int, dtype: torch.dtype, device: torch.device) -> Matrix:
-    return (torch.eye(width, dtype=dtype, device=device) - 1 / width).repeat(seeds, 1, 1)
+def _centring(batch: int, width: int, dtype: torch.dtype, device: torch.device) -> Float[Tensor, "batch d d"]:
+    return (torch.eye(width, dtype=dtype, device=device) - 1 / width).repeat(batch, 1, 1)

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import interp
@@ -36,6 +36,7 @@ def specs(draw):
     )
 
 
+@settings(max_examples=150)
 @given(
     specs(),
     st.sampled_from([1, 2, 3, 7, 64]),
@@ -50,7 +51,9 @@ def test_the_stacked_engine_has_the_hooked_transformers_logits_and_gradients(spe
     flat = (flat + 0.1 * torch.randn(flat.shape, generator=sampling.generator(0))).requires_grad_()
     length = data.draw(st.integers(layout.prompt_length, layout.length - 1))
     first = data.draw(st.sampled_from([0, layout.first_query, length - 1]))
-    tokens = layout.encode(sampling.uniform(digits, 4 * seeds)).view(seeds, 4, -1)
+    batch = 4 if digits == 64 else data.draw(st.sampled_from([4, 128]))  # Large ones look their scores up.
+    pool = layout.encode(sampling.uniform(digits, batch * seeds))
+    tokens = pool[torch.arange(batch * seeds) % len(pool)].view(seeds, batch, -1)
 
     reference = hooked.empty_model(spec.config(layout))
     fast = stacked.logits(spec, unflatten(listed, flat), tokens[..., :length], first)
