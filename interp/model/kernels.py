@@ -29,7 +29,8 @@ class CentredLayerNorm(torch.autograd.Function):
     def backward(ctx: Any, gradient: Stream) -> tuple[Stream, PerFeature, PerFeature]:
         normed, scale, w = ctx.saved_tensors
         product = gradient * normed
-        of_w, along = product.sum(1), torch.bmm(product, w.mT)
+        # As a row times a matrix, this rounds alike in stacks of any size; as a matrix times a column, it does not.
+        of_w, along = product.sum(1), torch.bmm(w, product.mT).mT
         of_stream = torch.mul(gradient, w, out=product).addcmul_(normed, along, value=-1 / normed.shape[-1])
         return of_stream.mul_(scale), of_w, gradient.sum(1)
 
