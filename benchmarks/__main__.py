@@ -1,25 +1,21 @@
 """Run all benchmarks, or those named: python -m benchmarks steps train study exhaustive scaling."""
 
-import json
 import os
 import platform
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
-from statistics import mean, median
-from typing import Any
+from statistics import median
 from unittest import mock
 
-import psutil
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import stock
-from interp import machine
+from benchmarks.timing import Step, Timed, at_best_threads, seconds, whole_process
+from interp import api, machine
 from interp.study.definition import read_study
 from interp.training import cost, loop
 from interp.training.recipes import RunSpec, build_spec
@@ -27,43 +23,10 @@ from interp.training.recipes import RunSpec, build_spec
 TEXTBOOK_STEPS = 2940  # the 30 epochs that the textbook's baseline needed
 UNSEEN_SEEDS = range(500, 510)  # The recipe was tuned on seeds from 1000 up.
 FAST, TEXTBOOK = build_spec({}, []), build_spec({"recipe": "textbook"}, [])
-Step = Callable[[], object]
 
 
-def seconds(step: Step, repeats: int) -> float:
-    start = time.perf_counter()
-    for _ in range(repeats):
-        step()
-    return (time.perf_counter() - start) / repeats
-
-
-def at_best_threads(step: Step, repeats: int) -> float:
-    """The peer's time with one thread or with all cores, whichever is quicker."""
-    times = []
-    for threads in {1, machine.usable_cores()}:
-        with machine.cpu_threads(threads):
-            step()
-            times.append(seconds(step, repeats))
-    return min(times)
-
-
-def whole_process(*arguments: object) -> tuple[float, int, Any]:
-    """Wall time, peak memory of the main process, and the JSON that it printed."""
-    with tempfile.TemporaryFile() as output:
-        start, peak = time.perf_counter(), 0
-        process = psutil.Popen(list(map(str, arguments)), stdout=output, stderr=subprocess.DEVNULL)
-        while process.poll() is None:
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.05)
-        elapsed = time.perf_counter() - start
-        if process.returncode:
-            raise SystemExit(f"{arguments} ended with status {process.returncode}")
-        output.seek(0)
-        return elapsed, peak, json.load(output)
-
-
-def interp(*arguments: object) -> tuple[float, int, Any]:
-    return whole_process(Path(sys.executable).with_name("interp"), *arguments, "--json")
+def interp(arguments: list[object], peer: Callable[[], float]) -> Timed:
+    return whole_process([Path(sys.executable).with_name("interp"), *arguments, "--device", "cpu", "--json"], peer)
 
 
 def our_step(spec: RunSpec, seeds: int) -> Step:
@@ -95,70 +58,72 @@ def steps(folder: Path) -> Iterator[str]:
 
 
 def train(folder: Path) -> Iterator[str]:
-    peer, rounds = stock.training_step(TEXTBOOK), []
-    for seed in UNSEEN_SEEDS:
-        elapsed, _, result = interp("train", "--seed", seed, "--device", "cpu", "--out", folder / f"run-{seed}")
-        rounds.append((elapsed, TEXTBOOK_STEPS * at_best_threads(peer, 30), result["free_running"]))
-    ratios = [theirs / own for own, theirs, _ in rounds]
-    own, theirs, accuracies = zip(*rounds, strict=True)
-    yield (
-        f"interp train, whole process: {median(ratios):.1f}x (slowest "
-        f"{min(ratios):.1f}; target 8x). {median(own):.1f} s "
-        f"against {median(theirs):.0f} s; {sum(a >= 0.999 for a in accuracies)} of {len(rounds)} seeds at 99.9%"
-    )
+    step = stock.training_step(TEXTBOOK)
+    runs = [
+        interp(
+            ["train", "--seed", seed, "--out", folder / f"{seed}"], lambda: TEXTBOOK_STEPS * at_best_threads(step, 8)
+        )
+        for seed in UNSEEN_SEEDS
+    ]
+    solved = sum(run.output["free_running"] >= 0.999 for run in runs)
+    yield f"interp train, whole process: {_compared(runs, 8)}; {solved} of {len(runs)} seeds at 99.9%"
 
 
 def study(folder: Path) -> Iterator[str]:
     plan, _ = read_study("quick")
     peers = [(stock.training_step(cell.spec), cell.spec.training.steps * len(plan.seeds)) for cell in plan.cells]
-    before = sum(at_best_threads(peer, 50) * total for peer, total in peers)
-    elapsed, _, result = interp("study", "quick", "--device", "cpu", "--out", folder / "quick")
-    theirs = mean([before, sum(at_best_threads(peer, 50) * total for peer, total in peers)])
-    size = Path(result["report"]).stat().st_size / 1e6
-    yield (
-        f"interp study quick: {theirs / elapsed:.1f}x (target 4x). {elapsed:.0f} s "
-        f"against {theirs:.0f} s; report {size:.1f} MB"
+    run = interp(
+        ["study", "quick", "--out", folder / "quick"], lambda: sum(at_best_threads(step, 4) * n for step, n in peers)
     )
+    size = Path(run.output["report"]).stat().st_size / 1e6
+    yield f"interp study quick: {_compared([run], 4)}; report {size:.1f} MB"
 
 
 def exhaustive(folder: Path) -> Iterator[str]:
-    interp("train", "--device", "cpu", "--out", folder / "run")
+    path = api.train(device="cpu", out=folder / "run").path
     peers = {batch: stock.decoding_step(FAST, batch) for batch in (250, 1000, 4000)}
-    rounds = []
-    for _ in range(3):
-        elapsed, peak, result = interp("evaluate", folder / "run", "--exhaustive", "--device", "cpu")
-        each = min(at_best_threads(peer, 8000 // batch) / batch for batch, peer in peers.items())
-        rounds.append((elapsed, each * result["problems"], peak))
-    own, theirs, peaks = zip(*rounds, strict=True)
-    yield (
-        f"evaluate --exhaustive, whole process: {median(t / o for o, t, _ in rounds):.1f}x (target 5x). "
-        f"{median(own):.1f} s against {median(theirs):.0f} s; peak {max(peaks) / 1e9:.2f} GB (target under 1)"
-    )
+
+    def peer() -> float:
+        return 100**FAST.task.digits * min(
+            at_best_threads(step, 4000 // batch) / batch for batch, step in peers.items()
+        )
+
+    runs = [interp(["evaluate", path, "--exhaustive"], peer) for _ in range(3)]
+    peak = max(run.peak for run in runs) / 1e9
+    yield f"evaluate --exhaustive, whole process: {_compared(runs, 5)}; peak {peak:.2f} GB (target under 1)"
+
+
+def _compared(runs: list[Timed], target: float) -> str:
+    ratios = [run.peer / run.seconds() for run in runs]
+    spread = f"{min(ratios):.1f} to {max(ratios):.1f} over {len(runs)} runs; " * (len(runs) > 1)
+    own, theirs = median(run.seconds() for run in runs), median(run.peer for run in runs)
+    return f"{median(ratios):.1f}x ({spread}target {target}x). {own:.1f} s against {theirs:.0f} s"
 
 
 _TRAIN_SEEDS = """
 import sys, time, interp
 study = {"seeds": range(int(sys.argv[1])), "training": {"steps": int(sys.argv[2])}, "variant": [{"name": "baseline"}]}
-run_study, start = interp.run_study, time.perf_counter()
+run_study, start = interp.run_study, time.monotonic()
 run_study(study, out=sys.argv[3], jobs=1, device="cpu", shard="1/1")
-print(time.perf_counter() - start)
+print([start, time.monotonic()])
 """
 
 
 def scaling(folder: Path) -> Iterator[str]:
-    number = count()
+    number, step = count(), stock.training_step(FAST)
 
     def measure(seeds: int, steps: int) -> tuple[float, int]:
-        _, peak, elapsed = whole_process(
-            sys.executable, "-c", _TRAIN_SEEDS, seeds, steps, folder / f"study-{next(number)}"
-        )
-        return elapsed, peak
+        """The time without imports, counted in stock steps; and the peak memory."""
+        command = [sys.executable, "-c", _TRAIN_SEEDS, seeds, steps, folder / f"study-{next(number)}"]
+        run = whole_process(command, lambda: at_best_threads(step, 20))
+        return run.seconds(*run.output) / run.peer, run.peak
 
     for name, larger in (("seeds", (120, 100)), ("steps", (12, 1000))):
-        before, (elapsed, peak), after = measure(12, 100), measure(*larger), measure(12, 100)
+        before, (elapsed, peak), after = [measure(12, 100), measure(12, 100)], measure(*larger), measure(12, 100)
+        small_time, small_peak = map(median, zip(*before, after, strict=True))
         yield (
-            f"ten times the {name}: {elapsed / mean([before[0], after[0]]):.1f}x the time (target at most 11), "
-            f"{peak / before[1]:.2f}x the peak memory (target at most 1.5)"
+            f"ten times the {name}: {elapsed / small_time:.1f}x the time (target at most 11), "
+            f"{peak / small_peak:.2f}x the peak memory (target at most 1.5)"
         )
 
 
