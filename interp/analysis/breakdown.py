@@ -13,11 +13,14 @@ from interp.analysis.stats import percent
 from interp.task.marking import KINDS, Marks, mark
 
 _EXAMPLES = 6
+_FORCED_CAPTION = " Diamonds are teacher-forced: the score when the model is shown the right answer."
 
 
 def carry_breakdown(seen: Observation) -> Result:
     rows, cells, by_depth = seen.marks.rows, seen.marks.cells, seen.by_depth
     by_column = accuracy_table(cells["said"] == cells["truth"], cells["column"])
+    if seen.forced is not None and seen.problems:
+        by_column["teacher_forced"] = (seen.forced.digits == seen.problems.answer).double().mean(0).tolist()
     counts = {kind: int(count) for kind, count in rows["kind"].value_counts(sort=False).items()}
     kinds = pd.DataFrame({"kind": KINDS, "errors": [counts[kind] for kind in KINDS]})
     kinds["share"] = kinds["errors"] / (seen.marks.errors or np.nan)
@@ -28,11 +31,11 @@ def carry_breakdown(seen: Observation) -> Result:
     worst = by_depth.loc[by_depth["accuracy"].idxmin()]
     if worst["accuracy"] < 1:
         summary.append(
-            f"It is lowest at carry depth {worst['depth']:.0f}: "
+            f"Accuracy is lowest at carry depth {worst['depth']:.0f}: "
             f"{percent(worst['accuracy'])} of {worst['problems']:,.0f}."
         )
     else:
-        summary.append(f"It is right on all {by_depth['problems'].sum():,} problems scored by depth.")
+        summary.append(f"All {by_depth['problems'].sum():,} problems scored by depth are right.")
     if seen.balanced:
         summary.append("Depths are scored on problems built for each depth; all else is on the uniform ones.")
     tables = {
@@ -62,8 +65,8 @@ def carry_breakdown(seen: Observation) -> Result:
         ),
         "column": Chart(
             "How often each answer digit is right, free-running; column 0 is the ones. Guessing scores 10%, and "
-            "about 50% in the top column.",
-            lambda: figures.accuracy_bars(by_column, "column", "answer column"),
+            "about 50% in the top column." + _FORCED_CAPTION * ("teacher_forced" in by_column),
+            lambda: _columns_figure(by_column),
         ),
     }
     if seen.marks.errors:
@@ -87,6 +90,19 @@ def _carry_errors_by_column(cells: pd.DataFrame) -> pd.DataFrame:
     errors = chance.first_errors(cells).groupby("column")
     table = errors.agg(first_errors=("row", "size"), share=("carry_like", "mean"), shuffled=("chance", "mean"))
     return table.reset_index().astype({"shuffled": float})
+
+
+def _columns_figure(by_column: pd.DataFrame) -> go.Figure:
+    figure = figures.accuracy_bars(by_column, "column", "answer column")
+    if "teacher_forced" in by_column:
+        figure.add_scatter(
+            x=by_column["column"].tolist(),
+            y=figures.rounded(by_column["teacher_forced"]),
+            mode="markers",
+            marker={"symbol": "diamond", "color": "white", "size": 8, "line": {"color": "#222", "width": 1.2}},
+            hovertemplate="teacher-forced: %{y:.2%}<extra></extra>",
+        )
+    return figure.update_layout(showlegend=False)
 
 
 def _kinds_figure(rows: pd.DataFrame) -> go.Figure:

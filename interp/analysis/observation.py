@@ -36,6 +36,13 @@ class Observation:
         return Share.of(self.marks.rows["correct"])
 
     @cached_property
+    def forced(self) -> Answers | None:
+        """A model's teacher-forced answers to the same problems."""
+        if isinstance(self.adder, Transformer) and self.problems:
+            return self.adder.teacher_forced(self.problems)
+        return None
+
+    @cached_property
     def by_depth(self) -> pd.DataFrame:
         rows = self.marks.rows
         if self.adder and self.balanced:

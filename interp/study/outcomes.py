@@ -17,7 +17,8 @@ _MEASURES = (
 
 def measure(run: Run, seen: Observation, verdict: Result) -> dict[str, Any]:
     assert seen.problems
-    forced = Share.of(run.teacher_forced(seen.problems).correct(seen.problems))
+    assert seen.forced is not None
+    forced = Share.of(seen.forced.correct(seen.problems))
     values = (
         *(seen.accuracy.value, seen.accuracy.low, seen.accuracy.high, forced.value, forced.total),
         *(float(run.history["loss"].iloc[-1]), steps_to_learn(run.history)),

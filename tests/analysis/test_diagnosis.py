@@ -157,6 +157,14 @@ def test_a_textbook_one_layer_run_with_a_column_at_chance_is_not_blamed_on_carri
     at_chance = [column for column in range(3) if run.history[f"column_{column}"].iloc[-1] < 0.2]
     assert (verdict.cause, verdict.columns) == ("unlearned-column", at_chance)
     assert verdict.still_improving is False
+    assert "(teacher-forced)" in verdict.evidence[0]["text"]
+
+
+def test_the_breakdown_shows_which_columns_only_inherit_their_errors():
+    ones, tens, *_ = interp.carry_breakdown(DATA / "textbook-one-layer").by_column
+    assert ones["teacher_forced"] == ones["accuracy"] < 0.2
+    assert tens["teacher_forced"] > 0.99 > tens["accuracy"]
+    assert "teacher_forced" not in interp.carry_breakdown(lambda a, b: a + b, digits=1).by_column[0]
 
 
 def test_a_run_cut_short_was_still_improving(baseline):

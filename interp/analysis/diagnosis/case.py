@@ -60,6 +60,11 @@ class Case:
             return mark(self.problems, self.adder.teacher_forced(self.problems), self.adder.order)
         return self.marks
 
+    @property
+    def forcing(self) -> str:
+        """Added to a sentence whose figures come from `forced`."""
+        return "" if self.forced is self.marks else " (teacher-forced)"
+
     def rows_of(self, cells: pd.DataFrame) -> np.ndarray:
         chosen = np.zeros(len(self.wrong), dtype=bool)
         chosen[cells["row"]] = True

@@ -78,7 +78,7 @@ def column_mixup(case: Case, unclaimed: np.ndarray) -> Finding | None:
     text = (
         f"It adds digits from the wrong place in {listing('column', sorted(found))}. In column {column}, {matched} "
         f"wrong digits (off-by-ones aside) are what {mixup.describe(column)} "
-        f"gives, against {percent(shuffled)} shuffled."
+        f"gives{case.forcing}, against {percent(shuffled)} shuffled."
     )
     measured: dict[str, Any] = {
         "sums": {c: found[c][0].describe(c) for c in found},
@@ -120,8 +120,9 @@ def unlearned_column(case: Case, unclaimed: np.ndarray) -> Finding | None:
     (column, top), (right, luck) = min(guessed.items())
     best = max(learned, key=lambda column: learned[column].value)
     text = (
-        f"It has not learned {listing('column', columns)}. Column {column} is right in {right} problems, where "
-        f"shuffled answers get {percent(luck)}; column {best} is right in {percent(learned[best].value)}."
+        f"It has not learned {listing('column', columns)}. Column {column} is right in {right} problems"
+        f"{case.forcing}, where shuffled answers get {percent(luck)}; column {best} is right in "
+        f"{percent(learned[best].value)}."
     )
     measured: dict[str, Any] = {
         "right": right,

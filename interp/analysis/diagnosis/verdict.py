@@ -35,7 +35,7 @@ def _malformed(case: Case, unclaimed: np.ndarray) -> Finding | None:
 
 
 def _unexplained(case: Case, unclaimed: np.ndarray) -> Finding | None:
-    text = f"{Share.of(unclaimed[case.wrong])} errors fit none of the tested causes."
+    text = f"No tested cause fits {unclaimed.sum():,} of its errors."
     counts = case.marks.rows["column"][unclaimed].value_counts()
     return Finding(unclaimed, [], f"{text} Column {counts.idxmax()} is where most begin: {counts.max():,}.")
 
