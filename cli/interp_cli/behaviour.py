@@ -135,7 +135,7 @@ def influence(
     out: o.Out = None,
     force: o.Force = False,
 ) -> None:
-    """Which operand digits change which answer digits."""
+    """Which operand digits change which answer digits. --out draws the map."""
     output = Output(as_json, out, None, force)
     with _prints_to_stderr():
         result = interp.influence(_open_source(run, adder, step, lesion, lesion_mode), digits=digits, problems=problems)

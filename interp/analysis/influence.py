@@ -13,6 +13,9 @@ from interp.task import sampling
 from interp.task.answers import Adder
 from interp.task.problems import Problems
 
+# The table grows with the square of the length; beyond this it is left to the figure and to --out.
+_MOST_DIGITS_LISTED = 5
+
 
 def default_problems(digits: int) -> int:
     """Each is asked again for every operand digit, so long ones are fewer."""
@@ -65,4 +68,5 @@ def influence(adder: Adder, count: int | None = None) -> Result:
     charts = {
         "influence": Chart(caption, partial(figures.heatmap, grid, "answer column", "changed digit", shares=True))
     }
-    return Result(f"Influence in {adder.name}", summary, {"influence": table}, {"influence": table}, charts)
+    unshown = ("influence",) if adder.digits > _MOST_DIGITS_LISTED else ()
+    return Result(f"Influence in {adder.name}", summary, {"influence": table}, {"influence": table}, charts, unshown)

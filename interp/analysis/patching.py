@@ -34,6 +34,7 @@ def patch(subject: Transformer, column: int | None = None, count: int = PAIRS) -
     routes = _routes(subject, column, count)
     parts = table[~table["component"].str.endswith("resid")]
     strongest = parts.sort_values(["effect", "flipped"], ascending=False).head(_STRONGEST)
+    listed = strongest[strongest["effect"] != 0].drop(columns="position")
 
     summary = [
         f"{len(pairs):,} pairs differ only in whether a carry enters column {column}. Column {column - 1} sums to s "
@@ -65,7 +66,7 @@ def patch(subject: Transformer, column: int | None = None, count: int = PAIRS) -
             f"operands, the model follows the operands in {percent(operands)} and the forged digit in "
             f"{percent(prefix)} of {routes['problems'].iloc[0]:,} problems."
         )
-    tables = {"patching": table, "strongest": strongest.drop(columns="position"), "routes": routes}
+    tables = {"patching": table, "strongest": listed, "routes": routes}
     data = {"column": column, "pairs": len(pairs), "patching": table, "routes": routes}
     return Result(f"Patching the carry in {subject.name}", summary, tables, data, charts, ("patching",))
 

@@ -68,6 +68,7 @@ def probe(
     if not rows:
         raise InputError("No probe is left: column 0 has no carry in, and the top column has nothing else.")
 
+    rows.sort(key=lambda row: FEATURES.index(row["feature"]))
     scores = pd.DataFrame(rows).astype({"column": "Int64"})
     given_away = _given_away(problems[train:], layout, scores)
     keys = ["feature", "column", "cases"]

@@ -129,8 +129,9 @@ function replace(id, children) {
   parent.replaceChildren(...children);
 }
 
-function showCharts(charts) {
-  replace("charts", charts.map((chart) => element("figure", "", plots(chart), element("figcaption", "", chart.caption))));
+function showCharts(charts, titled) {
+  const title = (chart) => (titled ? element("h3", "", chart.key) : null);
+  replace("charts", charts.map((chart) => element("figure", "", title(chart), plots(chart), element("figcaption", "", chart.caption))));
 }
 
 function showSetting() {
@@ -139,7 +140,7 @@ function showSetting() {
   const byName = new Map(runs.map((run) => [run.name, run]));
   const baselines = new Set(runs.map((run) => run.baseline));
   const own = runs.filter((run) => run.baseline !== null || !baselines.has(run.name));
-  showCharts(setting.charts);
+  showCharts(setting.charts, false);
   replace("variants", own.map((run) => variantSection([run, byName.get(run.baseline)].filter(Boolean))));
   document.querySelectorAll("#example option").forEach((option, i) => (option.textContent = setting.examples[i]));
 }
@@ -169,5 +170,5 @@ if (data.settings) {
   addSwitch("example", "Example", data.settings[0].examples);
   showSetting();
 } else {
-  showCharts(data.charts);
+  showCharts(data.charts, data.charts.length > 1);
 }
