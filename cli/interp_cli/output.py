@@ -1,4 +1,4 @@
-"""Printing: results on stdout, progress and messages on stderr. Users' text is never read as markup."""
+"""Printing: results on stdout, progress and messages on stderr."""
 
 import json
 import sys
@@ -9,24 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Table
-from rich.text import Text
 
 import interp
+from interp_cli.tables import fitted, text
 
 if TYPE_CHECKING:
     from interp import Result
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 _PIPED_WIDTH = 160
-
-
-def text(value: object, style: str = "") -> Text:
-    """Control characters from a user's file must not reach the terminal."""
-    return Text("".join(c if c.isprintable() or c == "\n" else " " for c in str(value)), style)
 
 
 def tell(message: object, style: str = "") -> None:
@@ -39,13 +33,9 @@ def print_result(result: "Result") -> None:
     console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
     console.print(text(result.title, "bold"), soft_wrap=True)
     for name, frame in shown_tables(result).items():
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-        for column in frame.columns:
-            numeric = all(cell[:1] in "0123456789+-–" for cell in frame[column])
-            table.add_column(text(column), justify="right" if numeric else "left", overflow="fold")
-        for row in frame.itertuples(index=False):
-            table.add_row(*map(text, row))
-        console.print(text(f"\n{name.capitalize()}", "italic"), table, sep="\n")
+        console.print(text(f"\n{name.capitalize()}", "italic"))
+        for number, table in enumerate(fitted(frame, console.width)):
+            console.print(Padding(table, (bool(number), 0, 0, 0), expand=False))
     console.print()
     for sentence in result.summary:
         console.print(text(sentence), soft_wrap=not console.is_terminal)

@@ -9,6 +9,7 @@ import torch
 from helpers import DATA, ROOT
 
 import interp
+from interp.analysis.result import readable
 
 SMOLLM2 = DATA / "smollm2-answers.csv"
 
@@ -159,3 +160,14 @@ def test_each_part_imports_only_from_those_before_it():
     for index, part in enumerate(parts):
         for path in (ROOT / "interp" / part).rglob("*.py"):
             assert not [later for later in parts[index + 1 :] if f"from interp.{later}" in path.read_text()], path
+
+
+@pytest.mark.parametrize("width", [60, 80, 160])
+def test_a_wide_table_is_split_rather_than_its_cells_broken(cli, monkeypatch, baseline, width):
+    monkeypatch.setattr("interp_cli.output._PIPED_WIDTH", width)
+    best = interp.probe(baseline, columns=[2], problems=500).tables["best_site"]
+    lines = cli("probe", baseline.path, "--column", 2, "--problems", 500).out.split("Class-balanced")[0].splitlines()
+    assert max(map(len, lines)) <= width
+    for _, row in readable(best).iterrows():
+        own = " ".join(line for line in lines if line.split()[:3] == row.tolist()[:3])
+        assert all(cell in own for cell in row)
