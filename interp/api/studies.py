@@ -101,21 +101,23 @@ def plan_study(
     timed_on, workers = ("cpu" if chosen.cluster else chosen.devices[0], min(chosen.workers, max(1, len(stacks))))
     seconds = scheduling.estimate_seconds(stacks, timed_on, workers)
     left = sum(len(stack.jobs) for stack in stacks)
-    duration = (
-        f"{seconds:.0f} seconds"
-        if seconds < 100
-        else f"{seconds / 60:.0f} minutes"
-        if seconds < 7200
-        else f"{seconds / 3600:,.1f} hours"
+    estimate = (
+        f"Training should take about {_duration(seconds)} on {workers} worker{'s' * (workers > 1)}, "
+        f"as timed here on {timed_on}. "
     )
     summary = [
         f"{len(runs):,} runs, {left:,} of them still to train, in {folder.path}.",
-        f"Training should take about {duration} on {workers} worker{'s' * (workers > 1)}, as timed here on "
-        f"{timed_on}. Analysing each run adds a few seconds of one core.",
+        estimate * bool(left) + "Analysing each run takes a few seconds of one core.",
     ]
     return Result(
         plan.name, summary, {"runs": table}, {"name": plan.name, "runs": table, "to_train": left, "seconds": seconds}
     )
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:,.1f} hours"
 
 
 def write_report(
