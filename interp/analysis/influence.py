@@ -15,6 +15,7 @@ from interp.task.problems import Problems
 
 # The table grows with the square of the length; beyond this it is left to the figure and to --out.
 _MOST_DIGITS_LISTED = 5
+_FAR = 0.25  # from the share of true sums that change
 
 
 def default_problems(digits: int) -> int:
@@ -47,7 +48,9 @@ def influence(adder: Adder, count: int | None = None) -> Result:
     table = pd.DataFrame(rows)
     own = table[table["input"].str[1:].astype(int) == table["column"]]
     deaf = sorted({*own.loc[own["high"] < 0.5, "column"]})
-    stray = sorted({*table.loc[table["low"] > table["should"] + 0.25, "column"]})
+    others = table.drop(own.index)
+    stray = sorted({*others.loc[others["low"] > others["should"] + _FAR, "column"]})
+    numb = sorted({*others.loc[others["high"] < others["should"] - _FAR, "column"]})
     summary = [f"Each operand digit was changed in {len(problems):,} problems."]
     if deaf:
         summary.append(
@@ -58,8 +61,12 @@ def influence(adder: Adder, count: int | None = None) -> Result:
         summary.append(
             f"In {listing('column', stray)}, the answer digit moves far more often than the true sum's does."
         )
-    if not deaf and not stray:
-        summary.append("Every answer digit follows its own operands, and none moves far more often than it should.")
+    if numb:
+        summary.append(
+            f"In {listing('column', numb)}, lower digits move the answer far less often than their carry should."
+        )
+    if not (deaf or stray or numb):
+        summary.append("Every answer digit follows its own operands, and the others about as often as it should.")
     caption = (
         "How often changing an operand digit (row) changes an answer digit. A right adder has 100% in the digit's "
         "own column, about 37% in the next one through the carry, and nothing below."

@@ -14,8 +14,9 @@ from interp.training.monitor import UNIFORM_PROBLEMS
 
 LEARNED = 0.99
 _ALIGNMENT_PROBLEMS = 64
-# A fall in held-out loss counts if it is at least this share of the loss, and this many nats.
-_LEAST_FALL_SHARE, _LEAST_FALL = 0.1, 0.01
+# A fall in held-out loss counts if it is this share of the loss, held between these two numbers of nats.
+# Without the cap, the loss of the columns not yet learned would hide the progress of another.
+_FALL_SHARE, _LEAST_FALL, _ENOUGH_FALL = 0.1, 0.01, 0.05
 _WINDOW_SHARE, _LEAST_LOGS_PER_WINDOW = 0.2, 2
 
 
@@ -43,7 +44,7 @@ def improvement(run: Run) -> tuple[bool, str] | None:
         f"held-out loss went from {before:.3f} to {after:.3f} over steps {earlier['step'].iloc[0]:,} to "
         f"{later['step'].iloc[-1]:,}"
     )
-    if before - after >= max(_LEAST_FALL, _LEAST_FALL_SHARE * before):
+    if before - after >= min(_ENOUGH_FALL, max(_LEAST_FALL, _FALL_SHARE * before)):
         return (
             True,
             f"It was still improving before its learning rate decayed ({change}), so it may be slower, not incapable.",

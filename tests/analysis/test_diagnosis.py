@@ -1,12 +1,15 @@
 """Faults are planted, and the verdict must name them."""
 
 import random
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import DATA, digit, schoolbook, with_digit
 
 import interp
+from interp.analysis import learning
 
 
 def luck(a, b):
@@ -165,6 +168,15 @@ def test_the_breakdown_shows_which_columns_only_inherit_their_errors():
     assert ones["teacher_forced"] == ones["accuracy"] < 0.2
     assert tens["teacher_forced"] > 0.99 > tens["accuracy"]
     assert "teacher_forced" not in interp.carry_breakdown(lambda a, b: a + b, digits=1).by_column[0]
+
+
+@pytest.mark.parametrize(
+    ("start", "fall", "improving"), [(1.6, 0.4, True), (1.6, 0.1, False), (0.2, 0.1, True), (0.02, 0.02, False)]
+)
+def test_a_fall_in_loss_counts_even_beside_unlearned_columns(start, fall, improving):
+    progress = np.linspace(0, 1, 50)
+    history = pd.DataFrame({"step": range(50), "learning_rate": 1.0, "held_out_loss": start - fall * progress})
+    assert learning.improvement(SimpleNamespace(history=history))[0] is improving
 
 
 def test_a_run_cut_short_was_still_improving(baseline):

@@ -129,6 +129,11 @@ def test_a_right_adders_influence_is_the_true_sums():
     assert table.query("input == 'a1'")["changed"].tolist()[:2] == [0, 1]
 
 
+def test_the_influence_map_names_a_column_that_no_carry_reaches():
+    summary = interp.influence(lambda a, b: a + b - 10 * (a % 10 + b % 10 > 9)).summary
+    assert summary[1:] == ["In column 1, lower digits move the answer far less often than their carry should."]
+
+
 @pytest.mark.parametrize("mode", ["zero", "mean", "resample"])
 @pytest.mark.parametrize("part", ["L0H0", "MLP", "L1", "pos", "column1", "L0H0/7to2,6"])
 def test_a_lesion_hurts_a_copy_and_is_the_same_in_any_batch(baseline, part, mode):
