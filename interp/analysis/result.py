@@ -72,7 +72,7 @@ class Result:
         return [*super().__dir__(), *self._data]
 
     def __repr__(self) -> str:
-        tables = [table.to_string(index=False) for table in shown_tables(self).values()]
+        tables = [f"{name.capitalize()}\n{table.to_string(index=False)}" for name, table in shown_tables(self).items()]
         return "\n\n".join([self.title, "\n".join(self.summary), *tables])
 
     def _ipython_display_(self) -> None:
@@ -80,7 +80,8 @@ class Result:
         from IPython.display import publish_display_data as publish
 
         parts = [f"<h4>{html.escape(self.title)}</h4>", *(f"<p>{html.escape(s)}</p>" for s in self.summary)]
-        parts += [table.to_html(index=False, border=0) for table in shown_tables(self).values()]
+        for name, table in shown_tables(self).items():
+            parts += [f"<h5>{name.capitalize()}</h5>", table.to_html(index=False, border=0)]
         publish({"text/html": "".join(parts), "text/plain": repr(self)})
         for name, caption in self.captions.items():
             publish({"application/vnd.plotly.v1+json": json.loads(self.figure(name).to_json()), "text/plain": name})
@@ -122,10 +123,10 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     """Every cell as text; `low` and `high` become the interval of the column before them."""
     shown, measure = {}, ""
     for name, column in table.items():
-        if name == "low":
+        if name == "low" and column.notna().any():
             ends = zip(_texts(column, measure), _texts(table["high"], measure), strict=True)
             shown["95% interval"] = ["–" if "–" in pair else " to ".join(pair) for pair in ends]
-        elif name != "high":
+        elif name not in ("low", "high"):
             measure = str(name)
             shown[measure.replace("_", " ")] = _texts(column, measure)
     return pd.DataFrame(shown)
