@@ -68,6 +68,8 @@ def _shade(weight: float) -> str:
 
 def breakdown(result: Any, console: Console) -> RenderableType:
     keys = result.to_dict()
+    if keys["accuracy"] is None:
+        return Group()
     if "groups" in keys:
         return _bars(f"Accuracy by {keys['by']}", [(row["value"], row) for row in keys["groups"]], console)
     by_depth = _bars("Accuracy by carry depth", [(row["depth"], row) for row in keys["by_depth"]], console)

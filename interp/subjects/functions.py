@@ -12,7 +12,7 @@ from typing import Any, Self
 from interp.errors import InputError, shorten
 from interp.progress import announce
 from interp.subjects.files import numbers
-from interp.subjects.ladder import Adder
+from interp.subjects.ladder import Adder, Subject
 from interp.task.answers import Answers, read_answers
 from interp.task.layout import MAX_DIGITS, TaskSpec
 from interp.task.problems import Problems, to_texts
@@ -23,8 +23,10 @@ Pair = tuple[int, int]
 DEFAULT_DIGITS = 3
 LEAST_CALLS = 20
 _BATCH = 250
-# A function that fails before it has given this many answers is broken. After that, they are worth keeping.
+# A function that stops working before it has given this many answers is broken. After that, they are worth keeping.
 _ANSWERS_WORTH_KEEPING = 100
+# After so many exceptions, we check that the function has not stopped working altogether.
+_EXCEPTIONS_IN_A_ROW = 20
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Stop:
 class FunctionAdder(Adder):
     """`function(a, b)` returns the sum as a number or as text; anything else counts as malformed.
 
-    No problem is asked twice, nor more than `calls` in all. If `batched`, it takes two lists and returns one.
+    An exception on a problem is a failure on it. It is asked no more than `calls` problems in all, and none twice
+    unless it has raised. If `batched`, it takes two lists and returns one.
     """
 
     def __init__(
@@ -56,7 +59,11 @@ class FunctionAdder(Adder):
         self.calls = 0
         self.stop: Stop | None = None
         self._function, self._batched = function, batched
+        self.raised: set[Pair] = set()
         self._known: dict[Pair, str | None] = {}
+        self._has_been_malformed = False
+        self._last_answered: Pair | None = None
+        self._in_doubt: dict[Pair, BaseException] = {}  # what it has raised since then
 
     @property
     def calls_left(self) -> int:
@@ -74,7 +81,9 @@ class FunctionAdder(Adder):
         new = [pair for pair in dict.fromkeys(pairs) if pair not in self._known and self._in_range(pair)]
         self._ask(new[: self.calls_left])
         answers = read_answers([self._known.get(pair) for pair in pairs], problems.digits)
-        return replace(answers, unasked=[row for row, pair in enumerate(pairs) if pair not in self._known])
+        unasked = [row for row, pair in enumerate(pairs) if pair not in self._known]
+        missing = {row: "exception" for row, pair in enumerate(pairs) if pair in self.raised}
+        return replace(answers, unasked=unasked, missing=missing)
 
     def _in_range(self, pair: Pair) -> bool:
         return self.sums_below is None or sum(pair) < self.sums_below
@@ -83,35 +92,77 @@ class FunctionAdder(Adder):
         size = _BATCH if self._batched else 1
         try:
             for start in range(0, len(pairs), size):
-                batch = pairs[start : start + size]
                 announce("asking the function", start, len(pairs))
-                self.calls += len(batch)
-                for pair, returned in zip(batch, self._call(batch), strict=True):
-                    self._known[pair] = self._read(pair, returned)
+                self._ask_together(pairs[start : start + size])
+            self._check_that_it_still_works()
             announce("asking the function", len(pairs), len(pairs))
         except (InputError, KeyboardInterrupt) as error:
             interrupted = isinstance(error, KeyboardInterrupt)
             if len(self._known) < (1 if interrupted else _ANSWERS_WORTH_KEEPING):
                 raise
             self.stop = Stop(interrupted, "It was interrupted." if interrupted else str(error))
+            self._in_doubt.clear()
             warning = f"Stopped early: this rests on the {len(self._known):,} answers so far. {self.stop.reason}"
-            self.hints = [warning, *self.hints]
+            self.hints = [*self.hints, warning]
 
-    def _call(self, batch: Sequence[Pair]) -> Sequence[Any]:
-        a, b = batch[0]
+    def _ask_together(self, batch: Sequence[Pair]) -> None:
+        """A batch that raises is halved, until the problems at fault are found."""
+        if not (batch := batch[: self.calls_left]):
+            return
+        returned = self._call(batch)
+        if not isinstance(returned, BaseException):
+            self._known |= {pair: self._read(pair, answer) for pair, answer in zip(batch, returned, strict=True)}
+            self._last_answered = batch[-1]
+            self._count_as_failures()
+        elif len(batch) > 1:
+            self._ask_together(batch[: len(batch) // 2])
+            self._ask_together(batch[len(batch) // 2 :])
+        else:
+            self._in_doubt[batch[0]] = returned
+            if len(self._in_doubt) >= _EXCEPTIONS_IN_A_ROW:
+                self._check_that_it_still_works()
+
+    def _check_that_it_still_works(self) -> None:
+        """A function that has lost its connection raises on everything, which is no fault of those problems."""
+        if not self._in_doubt:
+            return
+        if self._last_answered is None or (self.calls_left and self._raises_on(self._last_answered)):
+            (a, b), error = next(iter(self._in_doubt.items()))
+            call = f"{self.name}([{a}], [{b}])" if self._batched else f"{self.name}({a}, {b})"
+            raise InputError(f"{call} raised {_described(error)}. {self._advice(error)}") from error
+        self._count_as_failures()
+
+    def _raises_on(self, pair: Pair) -> bool:
+        return isinstance(self._call([pair]), BaseException)
+
+    def _advice(self, error: BaseException) -> str:
+        if self._last_answered is not None:
+            return "It now raises even on a problem that it had answered."
+        if self._batched:
+            return "With --batched it must take two lists of numbers."
+        if isinstance(error, TypeError):
+            return "It must take two whole numbers; if it takes two lists, give --batched."
+        return "It answered no problem. Mend it, or if these are outside its range, give --sums-below."
+
+    def _count_as_failures(self) -> None:
+        if self._in_doubt and not self.raised:
+            (a, b), error = next(iter(self._in_doubt.items()))
+            example = f"On {a} + {b}, it raises {_described(error)}."
+            self.hints = [*self.hints, f"An exception counts as a wrong answer. {example}"]
+        self.raised |= self._in_doubt.keys()
+        self._known |= dict.fromkeys(self._in_doubt)
+        self._in_doubt.clear()
+
+    def _call(self, batch: Sequence[Pair]) -> Sequence[Any] | BaseException:
+        """What it returned for each problem, or else what it raised."""
+        self.calls += len(batch)
         try:
             if not self._batched:
-                return [_awaited(self._function(a, b))]
+                return [_awaited(self._function(*batch[0]))]
             returned = _awaited(self._function([a for a, _ in batch], [b for _, b in batch]))
             answers = list(returned) if hasattr(returned, "__iter__") and not isinstance(returned, str | bytes) else []
         except (Exception, SystemExit) as error:
-            call = f"{self.name}([{a}, …], [{b}, …])" if self._batched else f"{self.name}({a}, {b})"
-            fix = f"Mend it for the problem {a}+{b}, or if that is outside its range, give --sums-below."
-            if self._batched:
-                fix = "With --batched it must take two lists of numbers."
-            elif isinstance(error, TypeError) and not self._known:
-                fix = "It must take two whole numbers; if it takes two lists, give --batched."
-            raise InputError(f"{call} raised {type(error).__name__}: {shorten(error, 200)}. {fix}") from error
+            return error
         if len(answers) != len(batch):
             raise InputError(
                 f"{self.name} was given {len(batch)} problems and returned {shorten(repr(returned))}, which is not "
@@ -127,10 +178,20 @@ class FunctionAdder(Adder):
                 f"{self.name}{pair} returned {shorten(returned)}, which has lost its last digits. "
                 "Return an int or a string."
             ) from None
-        if number is None and not self.hints:
-            shown = shorten(repr(returned), 80)
-            self.hints = [f"What is no whole number counts as malformed: {self.name}{pair} returned {shown}."]
+        if number is None and not self._has_been_malformed:
+            self._has_been_malformed, shown = True, shorten(repr(returned), 80)
+            example = f"{self.name}{pair} returned {shown}."
+            self.hints = [*self.hints, f"What is no whole number counts as malformed: {example}"]
         return None if number is None else number.lstrip("0")
+
+
+def was_stopped(subject: Subject) -> bool:
+    """Then the problems that it was never asked may hide any fault."""
+    return isinstance(subject, FunctionAdder) and subject.stop is not None
+
+
+def _described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {shorten(error, 200)}".rstrip(". :")
 
 
 def _at_least(option: str, value: int | None, least: int) -> int | None:

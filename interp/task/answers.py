@@ -23,17 +23,21 @@ class Answers:
     ended: Bool[Tensor, "problem"]
     too_long: dict[int, str] = field(default_factory=dict)  # by row, the numbers that do not fit in `digits`
     unasked: Sequence[int] = ()  # rows that a function was not asked: past its budget, or outside its range
+    # By row, why there is no answer at all: the reply was `unfinished`, or the function raised an `exception`.
+    missing: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def join(cls, parts: Sequence["Answers"]) -> "Answers":
         too_long: dict[int, str] = {}
+        missing: dict[int, str] = {}
         unasked, start = [], 0
         for part in parts:
             too_long |= {start + row: number for row, number in part.too_long.items()}
+            missing |= {start + row: why for row, why in part.missing.items()}
             unasked += [start + row for row in part.unasked]
             start += len(part.digits)
         digits, ended = torch.cat([part.digits for part in parts]), torch.cat([part.ended for part in parts])
-        return cls(digits, ended, too_long, unasked)
+        return cls(digits, ended, too_long, unasked, missing)
 
     @property
     def asked(self) -> Bool[Tensor, "problem"]:
@@ -56,9 +60,13 @@ class Answers:
         ]
 
 
-def read_answers(numbers: Sequence[str | None], digits: int) -> Answers:
-    """Answers from plain decimal strings without leading zeros; None is an answer that is no number."""
-    width = digits + 1
+def read_answers(numbers: Sequence[str | None], digits: int, unfinished: Sequence[int] = ()) -> Answers:
+    """Answers from plain decimal strings without leading zeros; None is an answer that is no number.
+
+    The rows in `unfinished` were cut off, so whatever number they hold is no answer.
+    """
+    width, missing = digits + 1, dict.fromkeys(unfinished, "unfinished")
+    numbers = [None if row in missing else number for row, number in enumerate(numbers)]
     said = to_digits([number[-width:] if number else "" for number in numbers], width)
     lengths = torch.tensor([-1 if number is None else len(number) for number in numbers])
     said[lengths > width, -1] = TOO_LONG
@@ -68,4 +76,4 @@ def read_answers(numbers: Sequence[str | None], digits: int) -> Answers:
         for row, number in enumerate(numbers)
         if number and len(number) > width
     }
-    return Answers(said, torch.ones(len(numbers), dtype=torch.bool), too_long)
+    return Answers(said, torch.ones(len(numbers), dtype=torch.bool), too_long, missing=missing)

@@ -13,8 +13,9 @@ from interp.task.answers import TOO_LONG, Answers
 from interp.task.layout import NOT_A_DIGIT, Order
 from interp.task.problems import Problems
 
-KINDS = ("dropped-carry", "spurious-carry", "malformed", "other")
-CARRY_KINDS = KINDS[:2]
+CARRY_KINDS = ("dropped-carry", "spurious-carry")
+MISSING_KINDS = ("unfinished", "exception")  # There is no answer at all, so these are no slips in arithmetic.
+KINDS = (*CARRY_KINDS, "malformed", "other", *MISSING_KINDS)
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,7 @@ def mark(problems: Problems, answers: Answers, order: Order | None) -> Marks:
     kind[carried & (digit == (right - 1) % 10)] = KINDS.index("dropped-carry")
     kind[~carried & (column > 0) & (digit == (right + 1) % 10)] = KINDS.index("spurious-carry")
     kind[(digit == NOT_A_DIGIT) | ~has_wrong_digit] = KINDS.index("malformed")
+    kind[list(answers.missing)] = torch.tensor([KINDS.index(why) for why in answers.missing.values()], dtype=torch.int8)
     correct = answers.correct(problems)
     rows = {
         "digits": torch.full((count,), problems.digits, dtype=torch.int16).numpy(),

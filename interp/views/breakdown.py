@@ -10,10 +10,12 @@ import plotly.graph_objects as go
 from interp.analysis.behaviour.breakdown import Breakdown
 from interp.subjects.functions import FunctionAdder
 from interp.subjects.ladder import Subject
-from interp.task.marking import KINDS
+from interp.task.marking import KINDS, MISSING_KINDS
 from interp.views import figures, words
 from interp.views.result import Chart, Result
 from interp.views.words import percent
+
+_KIND_COLOURS = ("#3b2f6b", "#9f94d1", "#000000", "#c8c8c8", "#e69f00", "#d55e00")
 
 
 def depth_sentence(found: Breakdown) -> str:
@@ -38,9 +40,11 @@ def show(found: Breakdown) -> Result:
     seen, errors = found.seen, found.seen.marks.errors
     population = words.population(seen.subject, seen.exhaustive)
     summary = [f"Accuracy is {words.with_interval(seen.accuracy)} on {population}.", depth_sentence(found)]
+    if any(kind in found.first_errors for kind in MISSING_KINDS):
+        summary.append("The columns are scored only on the problems that got an answer.")
     if seen.at_each_depth:
         summary.append("Depths are scored on problems built for each depth; all else is on the uniform ones.")
-    kinds = pd.DataFrame({"kind": KINDS, "errors": [found.first_errors[kind] for kind in KINDS]})
+    kinds = pd.DataFrame(found.first_errors.items(), columns=["kind", "errors"])
     kinds["share"] = kinds["errors"] / (errors or np.nan)
     examples = [asdict(worked) for worked in found.wrong_sums]
     shown = ("sum", "said", "depth", "column", "kind")
@@ -66,7 +70,16 @@ def show(found: Breakdown) -> Result:
         **asking(seen.subject),
     }
     title = f"Carry breakdown of {seen.subject.name}"
-    return Result(title, [*summary, *seen.subject.hints], tables, data, _charts(found))
+    charts = _charts(found)
+    if seen.may_be_only_failures:
+        # Every share of right answers would only say how the rows were chosen. What is left is counts.
+        for name in ("by_depth", "by_column", "by_sum_below"):
+            tables[name] = tables[name].drop(columns=["correct", "accuracy", "low", "high"])
+            data[name] = tables[name].assign(correct=None, accuracy=None, low=None, high=None)
+        data |= {"accuracy": None, "accuracy_interval": None}
+        summary, charts = [words.no_right_rows(seen.accuracy.total)], {"errors": charts["errors"]}
+        return Result(title, [*summary, *seen.subject.hints], tables, data, charts, ("by_column", "by_sum_below"))
+    return Result(title, [*summary, *seen.subject.hints], tables, data, charts)
 
 
 def _charts(found: Breakdown) -> dict[str, Chart]:
@@ -112,10 +125,11 @@ def _kinds_figure(rows: pd.DataFrame) -> go.Figure:
     wrong = rows[~rows["correct"]]
     width = int(rows["digits"].max()) + 1
     traces = []
-    for kind, colour in zip(KINDS, ("#3b2f6b", "#9f94d1", "#000000", "#c8c8c8"), strict=True):
+    for kind, colour in zip(KINDS, _KIND_COLOURS, strict=True):
         # An answer whose only fault is that it does not end is counted past the last column.
         counts = wrong["column"][wrong["kind"] == kind].replace(-1, width).value_counts().sort_index()
-        traces.append(go.Bar(x=counts.index.tolist(), y=counts.tolist(), name=kind, marker_color=colour, width=0.8))
+        if len(counts) or kind not in MISSING_KINDS:
+            traces.append(go.Bar(x=counts.index.tolist(), y=counts.tolist(), name=kind, marker_color=colour, width=0.8))
     labels = [*range(width), *(["end"] if (wrong["column"] < 0).any() else [])]
     x = {"title": "column of the first error", "range": [-0.5, len(labels) - 0.5], **figures.ticks(labels, most=12)}
     tallest = {"y_max": int(wrong["column"].value_counts().max())}  # lets the report share the scale

@@ -41,6 +41,11 @@ _WHOLE_NUMBER_FAULTS = {
     "left-aligned": "lines the operands up on the left, not the right",
     "slipped": "skips or repeats a digit of one operand, and adds the digits above it out of line",
 }
+_NO_NUMBER = {
+    "malformed": "Its answer is not a number, or does not end in place,",
+    "unfinished": "Its reply is unfinished, and so counts as wrong,",
+    "exception": "It raises an exception",
+}
 
 
 @dataclass(frozen=True)
@@ -210,6 +215,8 @@ def _whole_number(found: WholeNumber, forced: str) -> Wording:
         fault = f"shifts {found.kind[0]} by {counted(abs(places), 'place')} to the {'left' if places > 0 else 'right'}"
     else:
         fault = _WHOLE_NUMBER_FAULTS[found.kind].format(*found.parameters)
+    if found.strikes is None:
+        return Wording(f"In these failures, it {fault}.", [])
     how_often = "sometimes " if found.strikes < ALWAYS else "always " if found.strikes == 1 else ""
     line = f"That happens to about {found.strikes:.0%} of the sums that it would change."
     return Wording(f"It {how_often}{fault}.", [line] if 0.005 <= found.strikes < 1 else [])
@@ -227,9 +234,8 @@ def _noise(found: Noise, forced: str) -> Wording:
 
 @wording.register
 def _malformed(found: Malformed, forced: str) -> Wording:
-    return Wording(
-        f"Its answer is not a number, or does not end in place, in {share_of(found.malformed)} problems.", []
-    )
+    count = found.malformed
+    return Wording(f"{_NO_NUMBER[found.kind]} in {count.hits:,} of {counted(count.total, 'problem')}.", [])
 
 
 @wording.register

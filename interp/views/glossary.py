@@ -10,6 +10,8 @@ CAUSES = {
     "carry": "it gets carries wrong",
     "unlearned-column": "it never learned a column",
     "malformed": "it writes no well-formed number",
+    "unfinished": "its reply stops before the answer",
+    "exception": "it raises an exception",
     "blind-spot": "it fails on one kind of problem",
     "unexplained": "no cause was shown",
     "none": "nothing is systematically wrong",

@@ -9,7 +9,7 @@ from interp.analysis.stats import Share
 from interp.subjects.files.predictions import Predictions
 from interp.subjects.ladder import Subject
 from interp.views.result import Chart, Result
-from interp.views.words import with_interval
+from interp.views.words import no_right_rows, with_interval
 
 
 def analysed(subject: Subject, analyse: Callable[[Subject], Result]) -> Result:
@@ -17,7 +17,8 @@ def analysed(subject: Subject, analyse: Callable[[Subject], Result]) -> Result:
     pooled = analyse(subject)
     if not isinstance(subject, Predictions):
         return pooled
-    pooled = replace(pooled, _data=pooled._data | {"skipped": [asdict(skipped) for skipped in subject.skipped]})
+    how_it_was_read = {"columns_read": subject.columns_read, "skipped": list(map(asdict, subject.skipped))}
+    pooled = replace(pooled, _data=pooled._data | how_it_was_read)
     if not subject.groups:
         return pooled
 
@@ -25,13 +26,18 @@ def analysed(subject: Subject, analyse: Callable[[Subject], Result]) -> Result:
     tables, charts = dict[str, pd.DataFrame](), dict[str, Chart]()
     for value, group in subject.groups.items():
         result, accuracy = analyse(group), Share.of(group.marks.rows["correct"])
-        found = {"problems": accuracy.total, "correct": accuracy.hits, **accuracy.row()}
+        found: dict[str, float] = {"problems": accuracy.total, "correct": accuracy.hits}
+        found |= {} if subject.may_be_only_failures else accuracy.row()
         rows.append({"group": value, **found} | {key: result._data[key] for key in ("cause",) if key in result._data})
-        groups.append({"value": value, "problems": accuracy.total, "accuracy": accuracy.value} | result.to_dict())
+        groups.append(
+            {"value": value, "problems": accuracy.total, "accuracy": found.get("accuracy")} | result.to_dict()
+        )
         summary += [f"With {group.name}:", *(f"  {sentence}" for sentence in result.summary)]
         tables |= {f"{name}, {group.name}": table for name, table in result.tables.items()}
         charts |= {f"{name}, {group.name}": chart for name, chart in result._charts.items()}
     together = f"All groups together: {with_interval(Share.of(subject.marks.rows['correct']))}."
+    if subject.may_be_only_failures:
+        together = f"All groups together: {no_right_rows(len(subject.marks.rows))}"
     return Result(
         f"{pooled.title}, by {subject.by}",
         [*summary, together, *subject.hints],

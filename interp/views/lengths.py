@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 from interp.analysis.lengths.failure import Failure, Lengths
 from interp.analysis.lengths.remedies import Remedy
 from interp.analysis.lengths.scores import HOLDS, KINDS, Scores
+from interp.subjects.functions import was_stopped
 from interp.subjects.ladder import Adder, Subject
 from interp.views import figures
 from interp.views.breakdown import asking
@@ -40,7 +41,7 @@ def show(subject: Subject, found: Lengths) -> Result:
         **tables,
         "trained": [scores.trained[0], scores.trained[-1]] if scores.trained else None,
         "holds_up_to": scores.holds_up_to,
-        "cause": failure.cause if failure else "none",
+        "cause": failure.cause if failure else "unexplained" if was_stopped(subject) else "none",
         "failure": _failure_data(failure) if failure else None,
         **asking(subject),
     }
@@ -77,7 +78,9 @@ def _reach(subject: Subject, scores: Scores, names: dict[str, str]) -> list[str]
     span = f"{trained[0]} to {trained[-1]}" if trained and len(trained) > 1 else f"{trained[0]}" if trained else ""
     sentences = [f"It was trained on {span} digits."] if trained else []
     if holds is not None:
-        reach = f"It holds up to {counted(holds, 'digit')}" + (", the longest tried" if holds == scores.longest else "")
+        reach = f"It holds up to {counted(holds, 'digit')}"
+        if holds == scores.longest:
+            reach += ", where the work was stopped" if was_stopped(subject) else ", the longest tried"
         sentences.append(
             f"{reach}: {share_of(scores.shares['uniform'][holds])} there, and no length on the way is shown to be "
             f"under {HOLDS:.0%} on {names['uniform']}."

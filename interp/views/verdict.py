@@ -34,7 +34,7 @@ def show(verdict: Verdict, context: Context) -> Result:
         "supported": verdict.supported,
         "still_improving": context.still_improving,
         "problems": seen.accuracy.total,
-        "accuracy": seen.accuracy.value,
+        "accuracy": None if seen.may_be_only_failures else seen.accuracy.value,
         "evidence": evidence,
         "vetoed": [{"cause": finding.cause, **_finding_data(verdict, finding)} for finding in verdict.vetoed],
         "confused": [
@@ -76,6 +76,8 @@ def headline(verdict: Verdict) -> str:
     if verdict.accounts:
         return _wording(verdict, verdict.accounts[0].findings[0]).claim
     tried, errors = len(verdict.case.wrong), int(verdict.case.wrong.sum())
+    if verdict.cause == "unexplained":
+        return f"It was stopped after {words.counted(tried, 'problem')}, so it was not tested in full."
     if errors:
         return f"Next to no failure was found: {words.counted(errors, 'wrong answer')} in {tried:,}, and no rule."
     return f"No failure was found in {words.counted(tried, 'problem')}."
@@ -96,7 +98,10 @@ def _sentences(verdict: Verdict) -> Iterator[str]:
     if verdict.example:
         yield f"For example, {_sum_text(verdict.example[0])}."
     population = words.population(seen.subject, exhaustive=False)
-    yield f"{seen.subject.name} is right on {words.with_interval(seen.accuracy)} of {population}."
+    if seen.may_be_only_failures:
+        yield words.no_right_rows(seen.accuracy.total)
+    else:
+        yield f"{seen.subject.name} is right on {words.with_interval(seen.accuracy)} of {population}."
     yield from _what_was_tried(verdict)
     if outgrown := verdict.outgrown:
         beyond, within = share_of(outgrown.wrong_beyond), share_of(outgrown.wrong_within)
@@ -163,8 +168,8 @@ def _context_sentences(context: Context) -> Iterator[str]:
 
 
 def _sum_text(wrong: Sum) -> str:
-    said = "no well-formed number" if wrong.said is None else wrong.said
-    return f"{wrong.a} + {wrong.b} is {wrong.truth}, and it says {said}"
+    said = "gives no well-formed number" if wrong.said is None else f"says {wrong.said}"
+    return f"{wrong.a} + {wrong.b} is {wrong.truth}, and it {said}"
 
 
 def _sum_data(wrong: Sum) -> dict[str, str]:

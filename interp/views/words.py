@@ -45,6 +45,13 @@ def with_interval(share: Share) -> str:
     return f"{percent(share.value)} ({share.hits:,} of {share.total:,}; {interval})"
 
 
+def no_right_rows(rows: int) -> str:
+    return (
+        f"0 of its {counted(rows, 'row')} are right. It may list only the failures, so it gives no accuracy. "
+        "If it holds every answer that the model gave, say so with --all-answers."
+    )
+
+
 def counted(count: int, noun: str) -> str:
     """`1 seed`, `2 seeds`."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import subprocess
 from collections import Counter
 
@@ -97,9 +98,60 @@ def test_a_late_failure_keeps_the_answers_so_far(error, answers):
 
     counted = counting(add)
     verdict = interp.explain(counted, problems=1000)
-    assert (verdict.cause, verdict.problems, verdict.calls) == ("carry", min(answers, 1000), answers + 1)
+    assert (verdict.cause, verdict.problems) == ("carry", min(answers, 1000))
+    assert "exception" not in [account["cause"] for account in verdict.evidence]
+    assert answers < verdict.calls == counted.asked.total() <= answers + 21
     assert verdict.stopped["interrupted"] is isinstance(error, KeyboardInterrupt)
     assert f"rests on the {answers:,} answers so far" in verdict.summary[-1]
+
+
+@pytest.mark.parametrize("error", [ConnectionError("quota"), KeyboardInterrupt()])
+@pytest.mark.parametrize("analyse", [interp.explain, interp.lengths])
+def test_work_that_was_stopped_early_never_says_none(analyse, error):
+    def add(a, b):
+        if counted.asked.total() > 300:
+            raise error
+        return a + b
+
+    counted = counting(add)
+    result = analyse(counted)
+    assert (result.cause, bool(result.stopped)) == ("unexplained", True)
+    assert not any("No failure was found" in line or "longest tried" in line for line in result.summary)
+
+
+def raises_when(condition):
+    def add(a, b):
+        if condition(a, b):
+            raise IndexError("the carry ran off the end")
+        return a + b
+
+    return add
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize(
+    "condition",
+    [lambda a, b: a + b == 100_000, lambda a, b: a % 3 == 0, lambda a, b: a % 1000 + b % 1000 == 999 and a % 7 == 0],
+    ids=["rare", "common", "very rare"],
+)
+def test_an_exception_on_a_problem_is_a_failure_on_it(condition, batched):
+    add = raises_when(condition)
+    asked = (lambda first, second: list(map(add, first, second))) if batched else add
+    verdict = interp.explain(asked, digits=5, problems=1000, batched=batched)
+    assert (verdict.cause, verdict.stopped) == ("exception", None)
+    assert all(condition(int(wrong["a"]), int(wrong["b"])) for wrong in verdict.counterexamples)
+    a, b = map(int, re.search(r"On (\d+) \+ (\d+), it raises IndexError", " ".join(verdict.summary)).groups())
+    assert condition(a, b)
+
+
+def test_exceptions_are_counted_under_their_own_name():
+    found = interp.carry_breakdown(raises_when(lambda a, b: a == 7), digits=1)
+    assert (found.accuracy, found.first_errors["exception"], found.first_errors["malformed"]) == (0.9, 10, 0)
+
+
+def test_a_function_that_only_raises_is_refused_with_its_problem():
+    with pytest.raises(InputError, match=r"add\(\d+, \d+\) raised IndexError"):
+        interp.explain(raises_when(lambda a, b: True))
 
 
 @pytest.mark.parametrize(

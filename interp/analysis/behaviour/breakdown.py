@@ -6,7 +6,7 @@ import pandas as pd
 
 from interp.analysis.behaviour import chance
 from interp.analysis.behaviour.observation import Observation, accuracy_table
-from interp.task.marking import Marks, WorkedSum
+from interp.task.marking import MISSING_KINDS, Marks, WorkedSum
 
 _EXAMPLES = 6
 
@@ -22,19 +22,26 @@ class Breakdown:
 
 
 def carry_breakdown(seen: Observation) -> Breakdown:
-    rows, cells = seen.marks.rows, seen.marks.cells
+    rows, cells = seen.marks.rows, _answered(seen.marks)
     by_column = accuracy_table(cells["said"] == cells["truth"], cells["column"])
     if seen.forced is not None and seen.problems:
         by_column["teacher_forced"] = (seen.forced.digits == seen.problems.answer).double().mean(0).tolist()
-    counts = {kind: int(count) for kind, count in rows["kind"].value_counts(sort=False).items()}
+    counted = rows["kind"].value_counts(sort=False).items()
+    counts = {kind: int(count) for kind, count in counted if count or kind not in MISSING_KINDS}
     return Breakdown(
         seen,
         by_column,
-        _by_sum_below(seen.forced_marks.cells),
+        _by_sum_below(_answered(seen.forced_marks)),
         counts,
         _carry_errors_by_column(cells),
         _wrong_sums(seen),
     )
+
+
+def _answered(marks: Marks) -> pd.DataFrame:
+    """The digits of the answers that were given. A reply that was cut off is no fault of any column."""
+    is_missing = marks.rows["kind"].isin(MISSING_KINDS).to_numpy()
+    return marks.cells[~is_missing[marks.cells["row"]]] if is_missing.any() and not is_missing.all() else marks.cells
 
 
 def _by_sum_below(cells: pd.DataFrame) -> pd.DataFrame:

@@ -39,6 +39,11 @@ class Observation:
     def accuracy(self) -> Share:
         return Share.of(self.marks.rows["correct"])
 
+    @property
+    def may_be_only_failures(self) -> bool:
+        """Then no share of its rows says how often the model does anything."""
+        return isinstance(self.subject, Predictions) and self.subject.may_be_only_failures
+
     @cached_property
     def forced(self) -> Answers | None:
         """A network's teacher-forced answers to the same problems."""

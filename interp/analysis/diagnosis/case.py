@@ -36,13 +36,16 @@ class Case:
     forced: Marks  # each digit judged on its own; see `Observation.forced_marks`
     counted: np.ndarray  # the rows that shares are of; the others are only evidence
     problems: Problems | None = None
+    may_be_only_failures: bool = False
 
     @classmethod
     def of(cls, seen: Observation, searched: Problems | None = None) -> "Case":
         """All that was asked: uniform problems, those of each depth, and those of a search."""
         if seen.adder is None or seen.problems is None:
             marks = _sample(seen.marks)
-            return cls(seen.subject, marks, marks, np.ones(len(marks.rows), dtype=bool))
+            return cls(
+                seen.subject, marks, marks, np.ones(len(marks.rows), dtype=bool), None, seen.may_be_only_failures
+            )
         built = [seen.at_each_depth[1]] if seen.at_each_depth else []
         problems = sampling.without_repeats(Problems.join([seen.problems, *built, *filter(None, [searched])]))
         marks, forced, extra = seen.marks, seen.forced_marks, problems[len(seen.problems) :]

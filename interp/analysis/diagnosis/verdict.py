@@ -12,7 +12,8 @@ from interp.analysis.diagnosis.claim import Evidence
 from interp.analysis.diagnosis.contest import Finding, contest
 from interp.analysis.diagnosis.rules import Rule, find_rules
 from interp.analysis.stats import Share
-from interp.task.marking import Sum, WorkedSum
+from interp.subjects.functions import was_stopped
+from interp.task.marking import MISSING_KINDS, Sum, WorkedSum
 
 # Of a function's budget, the share for uniform problems and those of each depth. The rest follows them up.
 SHARE_OF_CALLS = 0.4
@@ -72,7 +73,9 @@ class Verdict:
 
     @property
     def cause(self) -> str:
-        return self.accounts[0].cause if self.accounts else "none"
+        if self.accounts:
+            return self.accounts[0].cause
+        return "unexplained" if was_stopped(self.seen.subject) else "none"
 
     @property
     def supported(self) -> bool | None:
@@ -108,6 +111,8 @@ def _judge_rare_failures(verdict: Verdict) -> Verdict | None:
     seen, case = verdict.seen, verdict.case
     if case.adder is None or seen.accuracy.high < SOLVED or _failing_depths(seen):
         return None
+    if case.marks.rows["kind"].isin(MISSING_KINDS).any():
+        return None
     if rule := blind_spots.rule_for_rare_failures(case, case.adder):
         return replace(verdict, rules=[rule], accounts=_accounts(case, _without_a_cause(case, case.wrong, [rule])))
     often_when_searched = verdict.searched is not None and 1 - verdict.searched.low < SOLVED
@@ -117,15 +122,21 @@ def _judge_rare_failures(verdict: Verdict) -> Verdict | None:
 def _judge(verdict: Verdict) -> Verdict:
     case = verdict.case
     if _errors_needed(case):
-        plain = [Finding("malformed", claim.fits, claim.examine(claim.fits)) for claim in malformed.propose(case)]
+        plain = [
+            Finding(kind, claim.fits, claim.examine(claim.fits))
+            for kind in malformed.KINDS
+            for claim in malformed.propose(kind, case)
+        ]
         left = case.wrong & ~_claimed(case, plain)
         return replace(verdict, accounts=_accounts(case, plain + _without_a_cause(case, left, [])))
 
-    rules = find_rules(case, case.wrong)
+    # A rule compares wrong answers with right ones, which a list of failures lacks.
+    has_rules = not verdict.seen.may_be_only_failures
+    rules = find_rules(case, case.wrong) if has_rules else []
     findings, vetoed = contest(case, rules)
     claimed = _claimed(case, findings)
     left, rules_for_the_rest = case.wrong & ~claimed, rules
-    if claimed.any():
+    if claimed.any() and has_rules:
         worth_a_rule = left.sum() >= max(LEAST_ERRORS, _WORTH_A_RULE * case.wrong.sum())
         rules_for_the_rest = find_rules(case, left) if worth_a_rule else []
     spots = [rule for rule in rules_for_the_rest if rule.selects_problems]

@@ -33,7 +33,7 @@ class Fault:
 class WholeNumber(Evidence):
     kind: str
     parameters: tuple[int, ...]
-    strikes: float  # the share of the problems that it could spoil, which it does
+    strikes: float | None  # the share of the problems that it could spoil, which it does; unknown from failures alone
 
 
 def best_claims(case: Case, faults: Sequence[Fault]) -> Iterator[Claim]:
@@ -76,7 +76,8 @@ def _claim(case: Case, fault: Fault, fits: np.ndarray) -> Claim:
     controls = [Control(tried, fits, np.full(len(fits), _luck(case, fault, tried)))]
 
     def examine(won: np.ndarray) -> Evidence:
-        return WholeNumber(fault.kind, fault.parameters, strikes, columns=case.wrong_columns(won))
+        rate = None if case.may_be_only_failures else strikes
+        return WholeNumber(fault.kind, fault.parameters, rate, columns=case.wrong_columns(won))
 
     return Claim(fits, np.full(len(fits), np.log(strikes / options)), examine, controls, loose=fault.loose)
 

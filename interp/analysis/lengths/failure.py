@@ -44,6 +44,11 @@ def lengths(subject: Subject, up_to: int | None = None, count: int | None = None
         scores = score(subject, up_to, count)
     else:
         assert isinstance(subject, Predictions)
+        if subject.may_be_only_failures:
+            raise InputError(
+                f"Cannot score the lengths in {subject.name}: 0 of its {len(subject.marks.rows):,} rows are right, so "
+                "it may list only the failures. Give a file with every answer, or if it is one, give --all-answers."
+            )
         scores = score_given(_up_to(subject.marks, up_to, count))
     return Lengths(scores, _first_failure(subject, scores))
 

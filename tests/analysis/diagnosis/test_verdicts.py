@@ -88,11 +88,6 @@ def test_a_file_of_answers_gets_the_functions_verdict(name):
     assert interp.explain(frame).cause == cause
 
 
-def test_a_function_that_raises_is_reported_with_its_problem():
-    with pytest.raises(interp.InputError, match=r"\(7, \d\) raised ZeroDivisionError"):
-        interp.explain(lambda a, b: (a + b) * (a - 7) // (a - 7), digits=1)
-
-
 def test_a_trained_baseline_has_nothing_to_explain(baseline):
     verdict = interp.explain(baseline)
     assert (verdict.cause, verdict.still_improving, verdict.position) == ("none", False, None)

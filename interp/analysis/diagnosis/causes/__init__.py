@@ -1,5 +1,7 @@
 """The table of causes. To add one, write its `propose` in a new file and list it here."""
 
+from functools import partial
+
 from interp.analysis.diagnosis.causes import (
     approximate,
     carry,
@@ -25,7 +27,7 @@ CAUSES = (
     Cause("column-mixup", Subject, mixup.propose),
     Cause("carry", Subject, carry.propose),
     Cause("unlearned-column", Subject, unlearned.propose),
-    Cause("malformed", Subject, malformed.propose),
+    *(Cause(kind, Subject, partial(malformed.propose, kind)) for kind in malformed.KINDS),
 )
 # What a verdict can say. The last three are for errors that no cause claims, and for no errors.
 VERDICTS = (*(cause.name for cause in CAUSES), "blind-spot", "unexplained", "none")

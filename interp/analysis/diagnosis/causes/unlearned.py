@@ -60,7 +60,7 @@ class _Guessed:
 def propose(case: Case) -> Iterator[Claim]:
     cells = case.forced.cells
     usable = cells[(cells["said"] >= 0) & (case.counted & case.distinct)[cells["row"]]]
-    if not len(usable):
+    if not len(usable) or case.may_be_only_failures:  # Among failures alone, any faulty column is never right.
         return
     guessed: dict[ColumnPlace, _Guessed] = {}
     learned: dict[int, Share] = {}
