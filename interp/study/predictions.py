@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -27,6 +27,7 @@ class _Part:
     holds: list[bool]
     in_part: list[bool]
     undecided: bool = False
+    at_best: "_Part | None" = None  # the same, if every unexplained run turned out to have the predicted cause
 
 
 def judge(expect: Expectation, finished: Sequence[Row], seeds: int, rescue: Rescue | None = None) -> dict[str, Any]:
@@ -44,14 +45,20 @@ def judge(expect: Expectation, finished: Sequence[Row], seeds: int, rescue: Resc
         parts.append(_cause(expect.cause, finished))
     parts += [_rescue(hint, True, rescue, len(finished)) for hint in expect.rescued_by]
     parts += [_rescue(hint, False, rescue, len(finished)) for hint in expect.not_rescued_by]
-    whole = _Part(
+    whole = _together(parts)
+    if any(part.at_best for part in parts):
+        whole = replace(whole, at_best=_together([part.at_best or part for part in parts]))
+    return _judged(whole, seeds) | {"parts": [_judged(part, seeds) for part in parts]}
+
+
+def _together(parts: Sequence[_Part]) -> _Part:
+    return _Part(
         expected=", ".join(part.expected for part in parts),
         found=", ".join(part.found for part in parts),
         holds=[all(by_part) for by_part in zip(*(part.holds for part in parts), strict=True)],
         in_part=[any(by_part) for by_part in zip(*(part.in_part for part in parts), strict=True)],
         undecided=any(part.undecided for part in parts),
     )
-    return _judged(whole, seeds) | {"parts": [_judged(part, seeds) for part in parts]}
 
 
 def _range(name: str, bounds: list[float], values: list[float]) -> _Part:
@@ -64,12 +71,20 @@ def _range(name: str, bounds: list[float], values: list[float]) -> _Part:
 def _cause(causes: list[str], finished: Sequence[Row]) -> _Part:
     """It holds in part where the verdict is a related cause, or where it accounts for many errors but not most."""
     counts = Counter(row["cause"] for row in finished)
-    return _Part(
+    part = _Part(
         expected=" or ".join(causes),
         found=", ".join(f"{cause} on {count}" for cause, count in counts.most_common()),
         holds=[row["cause"] in causes for row in finished],
         in_part=[bool({row["cause"], _RELATED.get(row["cause"]), *row["also"]} & set(causes)) for row in finished],
     )
+    if causes == ["none"]:  # An unexplained run does fail, so it refutes this prediction.
+        return part
+    could_hold = [
+        holds or (row["cause"] == "unexplained" and not in_part)
+        for row, holds, in_part in zip(finished, part.holds, part.in_part, strict=True)
+    ]
+    could_hold_in_part = [could or in_part for could, in_part in zip(could_hold, part.in_part, strict=True)]
+    return replace(part, at_best=replace(part, holds=could_hold, in_part=could_hold_in_part))
 
 
 def _rescue(hint: str, predicted: bool, rescue: Rescue | None, runs: int) -> _Part:
@@ -85,22 +100,29 @@ def _rescue(hint: str, predicted: bool, rescue: Rescue | None, runs: int) -> _Pa
     return _Part(expected, found, holds, holds, undecided=aid.rescues is None)
 
 
-def _judged(part: _Part, seeds: int) -> dict[str, Any]:
+def _outcome(part: _Part, seeds: int) -> str:
     """A failed run could have gone either way, so it makes any prediction inconclusive."""
+    if part.undecided or len(part.holds) < seeds:
+        return "inconclusive"
+    if all(part.holds):
+        return "confirmed"
+    if all(part.in_part):
+        return "partly"
+    return "inconclusive" if any(part.in_part) else "refuted"
+
+
+def _judged(part: _Part, seeds: int) -> dict[str, Any]:
+    """An outcome stands only if it would be the same whatever the cause of the unexplained runs is."""
     held, in_part, failed = sum(part.holds), sum(part.in_part), seeds - len(part.holds)
-    if part.undecided:
-        outcome = "inconclusive"
-    elif held == seeds:
-        outcome = "confirmed"
-    elif in_part == seeds:
-        outcome = "partly"
-    else:
-        outcome = "inconclusive" if in_part or failed else "refuted"
+    is_open = _outcome(part, seeds) != _outcome(part.at_best or part, seeds)
+    outcome = "inconclusive" if is_open else _outcome(part, seeds)
     evidence = f"{'undecided on' if part.undecided else f'held on {held} of'} {counted(seeds, 'seed')}"
     if in_part > held and not part.undecided:
         evidence += f", and in part on {in_part - held}"
     if part.holds:
         evidence += f"; found {part.found}"
+    if is_open:
+        evidence += "; an unexplained verdict neither confirms nor refutes a cause"
     if failed:
         evidence += f"; {failed} failed"
     return {"expected": part.expected, "outcome": outcome, "held": held, "seeds": seeds, "evidence": evidence}

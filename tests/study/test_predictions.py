@@ -23,6 +23,13 @@ def expectations(expect):
         ({"cause": "carry", "accuracy": [0.5, 0.9]}, [run("unlearned-column")] * 2, "refuted"),
         ({"cause": "carry"}, [run("carry"), run("none")], "inconclusive"),
         ({"cause": "carry"}, [run("none")], "inconclusive"),
+        ({"cause": "carry"}, [run("unexplained")] * 2, "inconclusive"),
+        ({"cause": "carry"}, [run("unexplained"), run("column-mixup")], "inconclusive"),
+        ({"cause": "carry", "accuracy": [0.1, 0.3]}, [run("unexplained")] * 2, "inconclusive"),
+        ({"cause": "carry", "accuracy": [0.1, 0.3]}, [run("unexplained"), run("column-mixup")], "partly"),
+        ({"cause": "carry"}, [run("unexplained", also=["carry"])] * 2, "partly"),
+        ({"cause": "unexplained"}, [run("unexplained")] * 2, "confirmed"),
+        ({"cause": "none"}, [run("unexplained")] * 2, "refuted"),
     ],
 )
 def test_a_prediction_is_judged_over_two_seeds(expect, runs, outcome):
@@ -34,6 +41,13 @@ def test_several_predictions_and_their_parts_are_each_judged_alone():
     runs = [run("unlearned-column")]
     assert [part["outcome"] for part in judge(first, runs, 1)["parts"]] == ["confirmed", "refuted"]
     assert judge(second, runs, 1)["outcome"] == "confirmed"
+
+
+def test_an_unexplained_verdict_leaves_the_cause_open_but_not_the_accuracy():
+    (expect,) = expectations({"cause": "carry", "accuracy": [0.5, 0.9]})
+    judged = judge(expect, [run("unexplained")], 1)
+    assert [part["outcome"] for part in judged["parts"]] == ["refuted", "inconclusive"]
+    assert "neither confirms nor refutes" in judged["evidence"]
 
 
 def test_the_textbook_preset_has_gelu_and_the_recipe_alone_does_not():
