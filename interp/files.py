@@ -22,7 +22,8 @@ _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _REPLACE_TRIES, _SECONDS_BETWEEN_TRIES = 10, 0.2
 _PARTIAL = ".partial"
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_LITTER = {_LOCK, _LEASE, ".DS_Store", "Thumbs.db"}
+WRITTEN = ".written.json"  # the checksums of the pages and tables that we wrote in a folder
+_LITTER = {_LOCK, _LEASE, WRITTEN, ".DS_Store", "Thumbs.db"}
 
 
 def to_text(content: bytes) -> str:
@@ -100,7 +101,7 @@ def read_versioned(path: Path, newest: int, fix: str) -> dict[str, Any]:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise damaged(path, fix) from None
     return record
 

@@ -137,7 +137,7 @@ def rescue(
 def report(
     source: Annotated[Path, Argument(metavar="RUN|DIR", help="A run folder or a study folder.", show_default=False)],
     out: Annotated[
-        Path | None, Option(help="Another .html file; or a study's .json, .csv, .png, .svg or .pdf.")
+        Path | None, Option(help="Write only this file: .html, or a study's .json, .csv, .png, .svg or .pdf.")
     ] = None,
     part: Part = None,
     force: Force = False,
@@ -149,12 +149,13 @@ def report(
     layout: o.Layout = None,
 ) -> None:
     """Write the report of a run or a study from what is stored, without training."""
-    page = out if out and out.suffix.lower() == ".html" else None
-    output = Output(as_json, None if page else out, part, force)
+    Output(as_json, out, part, force)  # This checks the options. The file itself is written by `write_report`.
     which = o.Which(step=step, digits=digits, prompt=prompt, layout=layout)
     subject = source if which == o.Which() and source.is_dir() else which.open(source)
-    result = interp.write_report(subject, page, jobs=jobs, overwrite=force)
-    output.show(result)
+    result = interp.write_report(subject, out, jobs=jobs, part=part, overwrite=force)
+    Output(as_json).show(result)
+    if out:
+        tell(f"Wrote {out}")
     raise Exit(1 if result.failed else 0)
 
 

@@ -59,13 +59,22 @@ def rescue(
     study = _study(network, seeds) | {"slurm": dict(slurm or {})}
     plan, folder, chosen, runs = prepare(study, out or own_folder.rescue_study, jobs, executor, device, engine, None)
     chosen.announce()
-    with folder.claimed(plan, shared=False), Workers() as pool:
+    with folder.claimed(_with_earlier_seeds(plan, folder), shared=False) as moves, Workers() as pool:
         if failures := chosen.train(runs, folder, pool, progress, None):
             raise TrainingError(f"{len(failures)} of the rescue's runs failed. {next(iter(failures.values()))}")
     found = _accuracies(plan, folder, progress)
-    with suppress(InputError):  # A run that cannot be written to still gets its answer.
-        own_folder.write_rescue(RescueRecord(spec=network.spec, **vars(found)))
-    return rescue_view.show(network.name, found.seeds, found.judged(), str(folder.path))
+    stored_seeds: list[int] = []
+    with suppress(InputError):  # A run that cannot be written to still gets its answer, which says so.
+        stored, moved = own_folder.write_rescue(RescueRecord(spec=network.spec, **vars(found)))
+        stored_seeds, moves = stored.seeds, [*moves, *moved]
+    return rescue_view.show(network.name, found.seeds, found.judged(), str(folder.path), stored_seeds, moves)
+
+
+def _with_earlier_seeds(plan: Plan, folder: StudyFolder) -> Plan:
+    """The plan to record. A rescue on fewer seeds does not drop the others from its study."""
+    if folder.exists and (earlier := folder.read_plan()).cells == plan.cells and set(plan.seeds) < set(earlier.seeds):
+        return earlier
+    return plan
 
 
 def _nothing_to_do(network: Adder) -> str | None:

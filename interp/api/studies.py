@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from interp import files
+from interp import files, keeping
 from interp.api.public import public
 from interp.api.sources import Model, as_adder, names_a_model
 from interp.errors import InputError
@@ -19,6 +19,7 @@ from interp.study.execution import Executor, count_workers
 from interp.study.folder import StudyFolder
 from interp.study.plan import Plan
 from interp.study.workers import SpareWork, Workers
+from interp.subjects.ladder import Adder
 from interp.subjects.networks.run import Run
 from interp.views.result import Result
 from interp.views.words import counted
@@ -62,19 +63,19 @@ def run_study(
     plan, folder, chosen, runs = prepare(study, out, jobs, executor, device, engine, shard)
     chosen.announce()
     progress, analysts = progress or quietly, chosen.analysts(jobs)
-    with folder.claimed(plan, shared=shard is not None), Workers() as pool:
+    with folder.claimed(plan, shared=shard is not None) as moves, Workers() as pool:
         spare = SpareWork(reports.early_examinations(folder, plan), analysts) if shard is None else None
         failures = chosen.train(runs, folder, pool, progress, spare)
         if shard is None:
-            return reports.write_study_report(folder, plan, failures, pool, analysts, progress, folder.report)
+            return reports.examine_study(folder, plan, failures, pool, analysts, progress).write_into(folder, moves)
     failed = [{"run": path.relative_to(folder.path).as_posix(), "error": error} for path, error in failures.items()]
     summary = [
         f"Shard {shard}: {len(runs) - len(failed):,} of its {len(runs):,} runs are finished.",
         f"When every shard is, `interp report {folder.path}` writes the report.",
+        *keeping.sentences(moves),
     ]
-    return Result(
-        plan.name, summary, {"failed": pd.DataFrame(failed)}, {"name": plan.name, "shard": shard, "failed": failed}
-    )
+    data = {"name": plan.name, "shard": shard, "failed": failed, **keeping.data(moves)}
+    return Result(plan.name, summary, {"failed": pd.DataFrame(failed)}, data)
 
 
 @public("timing a few steps")
@@ -125,34 +126,65 @@ def write_report(
     out: str | Path | None = None,
     *,
     jobs: int | None = None,
+    part: str | None = None,
     overwrite: bool = False,
     progress: OnProgress | None = None,
 ) -> Result:
     """Write the report of a study folder or of one run from what is stored, without training.
 
-    By default it replaces `report.html` in that folder. The result's `report` is the path.
+    By default it goes into that folder, and an earlier file that was edited or holds more is moved aside.
+    With `out`, only that file is written. For a study it may have any format of `save`, with its `part`.
+    The result's `report` is the path of the page.
     """
-    folder_given = source.path if isinstance(source, Run) else None
+    own_folder = source.path if isinstance(source, Run) else None
     if isinstance(source, str | Path) and not names_a_model(source):
-        folder_given = Path(source)
-    if out is not None:
-        saving.check_target(Path(out), overwrite, (".html",))
-    elif folder_given is None:
+        own_folder = Path(source)
+    target = None if out is None else Path(out)
+    if own_folder and ((study := StudyFolder(own_folder)).exists or study.has_runs):
+        return _report_study(study, target, part, overwrite, count_workers(jobs), progress or quietly)
+
+    moves: list[keeping.Move] = []
+    if target:
+        saving.check_target(target, overwrite, (".html",))
+        model = as_adder(source)
+        files.write_atomically(target, contents.run_page(model))
+    elif own_folder:
+        model = as_adder(source)
+        target = own_folder / _report_name(model)
+        moves = keeping.write(target, contents.run_page(model), holds=[model.name])
+    else:
         raise InputError("This model has no folder of its own. Say where its report goes with --out.")
-    snapshot = f"-step-{source.step}" if isinstance(source, Run) and source.step < source.spec.training.steps else ""
-    target = Path(out) if out is not None else Path(folder_given or "", f"report{snapshot}.html")
-    if folder_given and ((folder := StudyFolder(folder_given)).exists or folder.has_runs):
-        plan = folder.read_plan()
-        with files.locked(folder_given), Workers() as pool:
-            return reports.write_study_report(folder, plan, {}, pool, count_workers(jobs), progress or quietly, target)
-    model = as_adder(source)
-    files.write_atomically(target, contents.run_page(model))
-    return Result(
-        f"Report on {model.name}",
-        [f"Report: {target}"],
-        {"failed": pd.DataFrame()},
-        {"report": str(target), "failed": []},
-    )
+    summary = [f"Report: {target}", *keeping.sentences(moves)]
+    data = {"report": str(target), "failed": [], **keeping.data(moves)}
+    return Result(f"Report on {model.name}", summary, {"failed": pd.DataFrame()}, data)
+
+
+def _report_name(model: Adder) -> str:
+    """A report on a snapshot, or at another length, has a name of its own."""
+    words = ["report"]
+    if isinstance(model, Run) and model.step < model.spec.training.steps:
+        words.append(f"step-{model.step}")
+    if isinstance(model, Run) and model.digits != model.spec.task.digits:
+        words.append(f"digits-{model.digits}")
+    return "-".join(words) + ".html"
+
+
+def _report_study(
+    folder: StudyFolder, out: Path | None, part: str | None, overwrite: bool, workers: int, progress: OnProgress
+) -> Result:
+    plan = folder.read_plan()
+    if out is None:
+        with files.locked(folder.path), Workers() as pool:
+            return reports.examine_study(folder, plan, {}, pool, workers, progress).write_into(folder)
+    saving.check_target(out, overwrite)
+    with Workers() as pool:
+        report = reports.examine_study(folder, plan, {}, pool, workers, progress, keep=False)
+    if out.suffix.lower() == ".html":
+        files.write_atomically(out, report.page())
+        return report.result(out, None)
+    result = report.result(None, None)
+    saving.save(result, out, part, overwrite)
+    return result
 
 
 @public()

@@ -27,6 +27,7 @@ class Examination:
     run: Job
     baseline: Job | None
     detailed: bool
+    keep: bool = True  # whether the outcome may be written beside the run
 
     @property
     def path(self) -> Path:
@@ -46,8 +47,9 @@ class Examination:
             baseline = _open_as_planned(self.baseline) if self.baseline else None
         outcome = examine(_open_as_planned(self.run), baseline, self.detailed)
         text = json.dumps(outcome, separators=(",", ":"), allow_nan=False)
-        with suppress(InputError):  # If it cannot be kept, it is worked out again next time.
-            files.write_atomically(self.run.folder.analysis, f"{_seal(inputs, text)}\n{text}")
+        if self.keep:
+            with suppress(InputError):  # If it cannot be kept, it is worked out again next time.
+                files.write_atomically(self.run.folder.analysis, f"{_seal(inputs, text)}\n{text}")
         return json.loads(text)
 
     def _inputs(self) -> str:

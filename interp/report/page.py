@@ -9,6 +9,7 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from interp.report.panels import charts
+from interp.report.privacy import without_folders
 from interp.views.result import Result, shown_tables
 from interp.views.tables import plain
 
@@ -20,7 +21,7 @@ _SCRIPTS = {"result.html": ("result",), "run.html": _REPORT_SCRIPTS, "study.html
 
 def compact(data: Any) -> str:
     """JSON that cannot close its script element."""
-    return json.dumps(plain(data), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return json.dumps(without_folders(plain(data)), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
 def render(template: str, data: dict[str, Any], **context: Any) -> str:
@@ -28,6 +29,7 @@ def render(template: str, data: dict[str, Any], **context: Any) -> str:
         loader=jinja2.PackageLoader("interp.report", "assets"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
+        finalize=without_folders,
         trim_blocks=True,
         lstrip_blocks=True,
     )

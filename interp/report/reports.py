@@ -1,16 +1,18 @@
 """Examine every finished run of a study, then write results.csv and the report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from interp import files
+from interp import keeping
 from interp.progress import OnProgress, Progress
 from interp.report import contents
 from interp.report.examination import Examination
 from interp.study import outcomes, overview, statistics
-from interp.study.folder import StudyFolder
+from interp.study.folder import StudyFolder, predictions_of
 from interp.study.plan import Plan
+from interp.study.statistics import CellSummary
 from interp.study.workers import Failed, Workers
 from interp.views.result import Result
 from interp.views.tables import to_csv
@@ -19,16 +21,45 @@ from interp.views.tables import to_csv
 MOST_DETAILED = 48
 
 
-def write_study_report(
+@dataclass(frozen=True)
+class StudyReport:
+    """All that was found in a study's runs."""
+
+    plan: Plan
+    summaries: list[CellSummary]
+    curves: overview.Curves
+    shown: contents.Panels
+
+    def result(self, page: Path | None, table: Path | None, moves: Sequence[keeping.Move] = ()) -> Result:
+        """`page` and `table` are where the report and the table of runs were written, if they were."""
+        paths = {"report": page and str(page), "results": table and str(table)}
+        return overview.overview(self.plan, self.summaries, self.curves, paths, moves)
+
+    def page(self) -> str:
+        return contents.study_page(self.plan, self.summaries, self.result(None, None), self.shown)
+
+    def write_into(self, folder: StudyFolder, earlier_moves: Sequence[keeping.Move] = ()) -> Result:
+        scored = {row["run"] for summary in self.summaries for row in summary.finished}
+        drawn = {f"figures of {run}" for run, panel in self.shown.items() if "sections" in panel}
+        moves = [
+            *earlier_moves,
+            *keeping.write(folder.report, self.page(), scored | drawn | predictions_of(self.plan)),
+            *keeping.write(folder.results, to_csv(self.result(None, None).table), scored),
+        ]
+        return self.result(folder.report, folder.results, moves)
+
+
+def examine_study(
     folder: StudyFolder,
     plan: Plan,
     failures: Mapping[Path, str],
     pool: Workers,
     workers: int,
     progress: OnProgress,
-    out: Path,
-) -> Result:
-    examinations = [task for task, _ in _examinations(folder, plan)]
+    keep: bool = True,
+) -> StudyReport:
+    """Unless `keep` is false, each run's analysis is stored beside it for the next report."""
+    examinations = [replace(task, keep=keep) for task, _ in _examinations(folder, plan)]
     examined: dict[Path, Any] = {task.path: stored for task in examinations if (stored := task.stored())}
     tasks = [task for task in examinations if task.path not in examined]
     progress(Progress("analysing", len(examined), len(examinations)))
@@ -52,11 +83,7 @@ def write_study_report(
                     wirings[cell.folder].append(wiring)
                 curves[run], shown[f"{cell.folder}/{seed}"] = outcome["curve"], outcome["panel"]
 
-    summaries = statistics.summarise(plan, rows, wirings)
-    result = overview.overview(plan, summaries, curves, {"report": str(out), "results": str(folder.results)})
-    files.write_atomically(out, contents.study_page(plan, summaries, result, shown))
-    files.write_atomically(folder.results, to_csv(result.table))
-    return result
+    return StudyReport(plan, statistics.summarise(plan, rows, wirings), curves, shown)
 
 
 def early_examinations(folder: StudyFolder, plan: Plan) -> Iterator[Examination | None]:

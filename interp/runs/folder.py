@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from pydantic import Field
 
-from interp import files
+from interp import files, keeping
 from interp.errors import InputError
 from interp.model.engines.optimiser import State
 from interp.model.weights import Weights, count_parameters
@@ -62,6 +62,11 @@ class RescueRecord(Settings):
     unaided: list[float]
     longer: list[float]
     hinted: dict[str, list[float]]  # by hint, scrambled twins too
+
+    def scores(self) -> set[tuple[str, int, float]]:
+        """Each accuracy, with what the run was given and its seed."""
+        by_aid = {"unaided": self.unaided, "longer": self.longer, **self.hinted}
+        return {(aid, seed, score) for aid in by_aid for seed, score in zip(self.seeds, by_aid[aid], strict=False)}
 
 
 @dataclass(frozen=True)
@@ -126,8 +131,17 @@ class RunFolder:
                 f"Cannot read {self._rescue}. Repeat `interp rescue {self.path}`, which writes it anew."
             ) from None
 
-    def write_rescue(self, record: RescueRecord) -> None:
-        files.write_sealed(self._rescue, FORMAT, record.model_dump(mode="json"))
+    def write_rescue(self, record: RescueRecord) -> tuple[RescueRecord, list[keeping.Move]]:
+        """The record that is stored afterwards, and what was moved aside. An earlier one with more seeds stays."""
+        earlier = None
+        with suppress(InputError):  # One that cannot be read is moved aside.
+            earlier = self.read_rescue()
+        loses_something = True
+        if earlier and earlier.spec == record.spec:
+            if set(record.seeds) < set(earlier.seeds):
+                return earlier, []
+            loses_something = not earlier.scores() <= record.scores()
+        return record, keeping.write_sealed(self._rescue, FORMAT, record.model_dump(mode="json"), loses_something)
 
     def digest(self) -> str:
         """Changes whenever anything that an analysis reads does."""

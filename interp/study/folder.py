@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from interp import files
+from interp import files, keeping
 from interp.errors import InputError
 from interp.runs.fitting import Job
 from interp.runs.folder import RunFolder
@@ -79,12 +79,31 @@ class StudyFolder:
         return plan.replace(cells=cells)
 
     @contextmanager
-    def claimed(self, plan: Plan, shared: bool) -> Iterator[None]:
-        """Record the plan, and hold the folder. Shards only take turns to record it."""
+    def claimed(self, plan: Plan, shared: bool) -> Iterator[list[keeping.Move]]:
+        """Record the plan, hold the folder, and say what was moved aside. Shards only take turns to record it."""
         with files.locked(self.path, _WAIT_FOR_OTHER_SHARDS if shared else 0):
             self.adopt(plan)  # Another study may have got here first.
-            files.write_sealed(self._plan, FORMAT, plan.model_dump(mode="json"))
+            loses_something = self.exists and not _includes(plan, self.read_plan())
+            moves = keeping.write_sealed(self._plan, FORMAT, plan.model_dump(mode="json"), loses_something)
             if not shared:
-                yield
+                yield moves
         if shared:
-            yield
+            yield moves
+
+
+def predictions_of(plan: Plan) -> set[str]:
+    """A name for each prediction, which changes if the prediction does."""
+    return {
+        f"{cell.folder} expects {expect.model_dump_json(exclude_defaults=True)}"
+        for cell in plan.cells
+        for expect in cell.expect
+    }
+
+
+def _includes(plan: Plan, earlier: Plan) -> bool:
+    """Whether the plan has every run and every prediction of the earlier one."""
+    return (
+        set(earlier.seeds) <= set(plan.seeds)
+        and {cell.folder for cell in earlier.cells} <= {cell.folder for cell in plan.cells}
+        and predictions_of(earlier) <= predictions_of(plan)
+    )

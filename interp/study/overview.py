@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp import keeping
 from interp.errors import shorten
 from interp.study import by_length, statistics
 from interp.study.plan import Plan, describe
@@ -85,7 +86,13 @@ def _statistics_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def overview(plan: Plan, summaries: Sequence[CellSummary], curves: Curves, paths: dict[str, str]) -> Result:
+def overview(
+    plan: Plan,
+    summaries: Sequence[CellSummary],
+    curves: Curves,
+    paths: dict[str, str | None],
+    moves: Sequence[keeping.Move],
+) -> Result:
     rows = [row for summary in summaries for row in summary.rows]
     runs = pd.DataFrame(rows).astype({"steps_to_99": "Int64", "problems": "Int64"})
     if "holds_up_to" in runs:
@@ -93,8 +100,10 @@ def overview(plan: Plan, summaries: Sequence[CellSummary], curves: Curves, paths
     failed = [{key: row[key] for key in ("variant", "seed", "run", "error")} for row in rows if row["error"]]
     judged = [(summary, found) for summary in summaries for found in summary.predictions()]
     warnings = statistics.warnings(plan, summaries)
+    where = f" Report: {paths['report']}" if paths["report"] else ""
     summary = [
-        f"{len(rows) - len(failed):,} of {len(rows):,} runs finished. Report: {paths['report']}",
+        f"{len(rows) - len(failed):,} of {len(rows):,} runs finished.{where}",
+        *keeping.sentences(moves),
         *(f"Failed: {run['run']}: {run['error']}" for run in failed[:_MOST_LISTED]),
         *(f"Warning: {warning}" for warning in warnings[:_MOST_LISTED]),
     ]
@@ -110,6 +119,7 @@ def overview(plan: Plan, summaries: Sequence[CellSummary], curves: Curves, paths
     data = {
         "name": plan.name,
         **paths,
+        **keeping.data(moves),
         "runs": runs,
         "cells": [summary.statistics() for summary in summaries],
         "predictions": [found for _, found in judged],

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp import keeping
 from interp.analysis.rescue import TIMES_THE_STEPS, Accuracies, Rescue
 from interp.analysis.stats import mean_of
 from interp.task.hints import HINTS, in_words
@@ -83,7 +84,15 @@ def _conditions(found: Rescue) -> list[tuple[str, Accuracies, str]]:
     return [*conditions, (_LONGER, found.longer, _OUTCOMES[found.time_rescues])]
 
 
-def show(name: str, seeds: Sequence[int], found: Rescue, study: str) -> Result:
+def show(
+    name: str,
+    seeds: Sequence[int],
+    found: Rescue,
+    study: str,
+    stored_seeds: Sequence[int],
+    moves: Sequence[keeping.Move],
+) -> Result:
+    """`stored_seeds` are those of the rescue that the run's verdict cites from now on."""
     table = pd.DataFrame(
         {"given": given, "seeds": len(seeds), **mean_of(accuracies).row("accuracy"), "rescues": rescues}
         for given, accuracies, rescues in _conditions(found)
@@ -93,9 +102,23 @@ def show(name: str, seeds: Sequence[int], found: Rescue, study: str) -> Result:
         conclusion(name, found),
         *caveats(found),
         f"Figures are means over {counted(len(seeds), 'seed')} of held-out accuracy. The runs are in {study}.",
+        *keeping.sentences(moves),
     ]
+    if not stored_seeds:
+        summary.append("The run's rescue.json could not be written, so its verdict will not cite this rescue.")
+    elif len(stored_seeds) > len(seeds):
+        summary.append(
+            f"The run's rescue.json holds an earlier rescue on {len(stored_seeds)} seeds. "
+            "It was left as it is, and the run's verdict still cites it."
+        )
     charts = {"rescue": chart(found)}
-    keys = {**data(name, found), "seeds": list(seeds), "study": study}
+    keys = {
+        **data(name, found),
+        "seeds": list(seeds),
+        "study": study,
+        "stored_seeds": list(stored_seeds),
+        **keeping.data(moves),
+    }
     return Result(f"Rescuing {name}", summary, {"rescue": table}, keys, charts)
 
 
@@ -112,6 +135,8 @@ def show_nothing_to_do(name: str, why: str) -> Result:
         "longer": [],
         "time_rescues": None,
         "seeds": [],
+        "stored_seeds": [],
+        **keeping.data([]),
     }
     return Result(f"Rescuing {name}", [why], {"rescue": pd.DataFrame()}, {"conclusion": why, **nothing, "study": None})
 
