@@ -14,6 +14,7 @@ from typing import Any
 import charset_normalizer
 from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
+from interp import nesting
 from interp.errors import InputError
 
 _LOCK, _LEASE = ".lock", ".lease"
@@ -91,18 +92,15 @@ def read_sealed(path: Path, newest: int, fix: str) -> dict[str, Any]:
 def read_versioned(path: Path, newest: int, fix: str) -> dict[str, Any]:
     """A JSON record of ours, without its format version."""
     try:
-        record = json.loads(path.read_bytes())
+        record = nesting.parse(json.loads, path.read_bytes())
         version = record.pop("format")
-        if version > newest:
-            raise InputError(
-                f"{path} has format {version}, and this interp reads formats up to {newest}. Upgrade interp."
-            )
-    except InputError:
-        raise
+        is_newer = version > newest
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise damaged(path, fix) from None
+    if is_newer:
+        raise InputError(f"{path} has format {version}, and this interp reads formats up to {newest}. Upgrade interp.")
     return record
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from interp import files
+from interp import files, nesting
 from interp.errors import InputError
 
 Why = Literal["edited", "unknown", "holds-more"]
@@ -73,12 +73,12 @@ def _why_keep(earlier: bytes, recorded: Any, holds: Collection[str]) -> Why | No
 
 def _why_unsealed(earlier: bytes) -> Why | None:
     try:
-        record = json.loads(earlier)
+        record = nesting.parse(json.loads, earlier)
         del record["format"]
         if "checksum" not in record:
             return "unknown"
         return None if record.pop("checksum") == files.checksum(record) else "edited"
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, KeyError, TypeError):
         return "edited"
 
 
@@ -107,8 +107,8 @@ def _content(path: Path) -> bytes | None:
 
 def _read_record(path: Path) -> dict[str, Any]:
     """A record that is missing or damaged vouches for no file."""
-    with suppress(OSError, ValueError, RecursionError):
-        if isinstance(record := json.loads(path.read_bytes()), dict):
+    with suppress(OSError, ValueError):
+        if isinstance(record := nesting.parse(json.loads, path.read_bytes()), dict):
             return record
     return {}
 

@@ -17,6 +17,7 @@ from interp.progress import showing_on
 from interp_cli import behaviour, internals, jobs, progress
 from interp_cli.options import spread_groups
 from interp_cli.output import tell
+from interp_cli.stdout import checked_stdout
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -69,7 +70,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop workers and free locks, as for Ctrl-C.
     warnings.formatwarning = lambda message, *_, **__: f"Note: {message}\n"
     try:
-        with showing_on(progress.display()), refusing_bad_paths():
+        with checked_stdout(), showing_on(progress.display()), refusing_bad_paths():
             app()
     except (interp.InputError, interp.TrainingError) as error:
         tell(f"Error: {error}", "red")

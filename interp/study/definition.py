@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from interp import nesting
 from interp.errors import InputError, choose, normal_name, unknown
 from interp.files import to_text
 from interp.model.ablations import Ablation, find_ablations
@@ -99,6 +100,10 @@ def preset_names() -> list[str]:
 def read_study(source: str | Path | Mapping[str, Any]) -> tuple[Plan, SlurmOptions]:
     """A preset's name, a TOML file, or the same structure as a dict, where ablations may be objects."""
     if isinstance(source, Mapping):
+        try:
+            nesting.require_shallow(source)
+        except InputError as error:
+            raise InputError(f"Cannot read the study: {error}") from None
         return _expand(source, None, None)
     if not isinstance(source, str | Path):
         raise InputError(f"A {type(source).__name__} is no study. Give a preset's name, a TOML file or a dict.")
@@ -118,9 +123,12 @@ def read_study(source: str | Path | Mapping[str, Any]) -> tuple[Plan, SlurmOptio
     else:
         raise InputError(f"There is no study file {source}. {unknown('preset', source, preset_names())}")
     try:
-        return _expand(tomllib.loads(text), origin, text)
+        values = nesting.parse(tomllib.loads, text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{origin} is not valid TOML: {error}. Mend that line.") from None
+    except InputError as error:
+        raise InputError(f"Cannot read {origin}: {error}") from None
+    return _expand(values, origin, text)
 
 
 def _expand(values: Mapping[str, Any], origin: str | None, text: str | None) -> tuple[Plan, SlurmOptions]:

@@ -26,14 +26,15 @@ def findings(found: Timeline) -> list[str]:
     when = f"never reached {percent(LEARNED)}"
     if found.steps_to_learn:
         when = f"first reached {percent(LEARNED)} at step {found.steps_to_learn:,}"
-    return [f"Free-running accuracy {when}, on up to {UNIFORM_PROBLEMS} held-out problems per log step."]
+    problems = f"held-out {found.logged_digits}-digit problems"
+    return [f"Free-running accuracy {when}, on up to {UNIFORM_PROBLEMS} {problems} per log step."]
 
 
 def show(run: Run, found: Timeline) -> Result:
     history, alignment, charts = found.history, found.alignment, {}
     if len(history):
         logged = history["step"].tolist()
-        accuracies = {f"column {column}": history[f"column_{column}"] for column in range(run.digits + 1)}
+        accuracies = {f"column {column}": history[f"column_{column}"] for column in range(found.logged_digits + 1)}
         losses = {"training": history["loss"], "held-out answers": history["held_out_loss"]}
         charts["columns"] = Chart(
             "Teacher-forced accuracy of each answer digit through training. A line that stays at 10% is a column "

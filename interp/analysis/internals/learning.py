@@ -29,6 +29,7 @@ class Trend:
 @dataclass(frozen=True, eq=False)
 class Timeline:
     history: pd.DataFrame
+    logged_digits: int  # the length that the history was scored at, whatever length the run is asked now
     steps_to_learn: int | None
     problems: int
     alignment: pd.DataFrame  # of the best head, by snapshot and column
@@ -65,4 +66,4 @@ def timeline(run: Run) -> Timeline:
             best = by_head.flatten(0, 1).amax(0).tolist()
             rows += [{"step": step, "column": column, "mass": mass} for column, mass in enumerate(best)]
     reached = steps_to_learn(run.history) if len(run.history) else None
-    return Timeline(run.history, reached, len(encoded), pd.DataFrame(rows))
+    return Timeline(run.history, run.spec.task.digits, reached, len(encoded), pd.DataFrame(rows))

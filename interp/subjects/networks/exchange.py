@@ -12,7 +12,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from interp import files, machine
+from interp import files, machine, nesting
 from interp.errors import InputError, shorten
 from interp.model import hooked
 from interp.model.hooked import HookedTransformer
@@ -53,7 +53,7 @@ def read_json(path: Path) -> dict[str, Any]:
             content = file.read(_MAX_CONFIG_BYTES + 1)
         if len(content) > _MAX_CONFIG_BYTES:
             raise InputError("it is over the limit of 1 MB. Is it the weights?")
-        value = json.loads(files.to_text(content))
+        value = nesting.parse(json.loads, files.to_text(content))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except json.JSONDecodeError as error:
