@@ -94,7 +94,7 @@ def influence(
 @public("reading attention")
 def attention_map(run: Model, problem: str | None = None, *, problems: int = attention.AVERAGE_OVER) -> Result:
     """Every head's attention on one problem, or averaged over many, with alignment and future mass."""
-    network = as_network(run).long_enough_for(listed(problem or []))
+    network = as_network(run).for_sums(listed(problem or []))
     return attention_view.show(network, attention.attention_map(network, problem, problems))
 
 
@@ -147,7 +147,9 @@ def patch(
         return patching_view.show(network, patching.patch(network, column, pairs, travel, qkv))
     if travel != 1:
         raise InputError("`travel` is for the pairs that patch makes itself. Leave out either it, or base and donor.")
-    given = given_pairs(network, column, listed(base or []), listed(donor or []))
+    bases, donors = listed(base or []), listed(donor or [])
+    network = network.for_sums(bases + donors)
+    given = given_pairs(network, column, bases, donors)
     return patching_view.show(network, patching.patch_pairs(network, given, None, qkv))
 
 
@@ -185,4 +187,9 @@ def timeline(run: Model) -> Result:
     model = as_network(run)
     if not isinstance(model, Run):
         raise InputError(f"{model.name} has no training history. Give a run made by `interp train`, without lesions.")
+    if model.edited:
+        raise InputError(
+            f"The model of {model.given_name} was edited, and the stored history is not the edited model's. "
+            "Undo the edit, or give interp.load_run(run.path)."
+        )
     return learning_view.show(model, learning.timeline(model))

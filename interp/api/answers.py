@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from interp.analysis.behaviour import accuracy
-from interp.analysis.behaviour.layouts import check_layout
 from interp.api.arguments import problem_texts
 from interp.api.public import public
 from interp.api.sources import Model, as_adder, listed
@@ -14,7 +13,7 @@ from interp.views.result import Result
 @public(problems=problem_texts)
 def predict(run: Model, problems: str | Sequence[str]) -> Result:
     """Free-running and teacher-forced answers to problems such as "999+1"."""
-    adder = as_adder(run).long_enough_for(listed(problems))
+    adder = as_adder(run)
     return accuracy_view.show_attempts(adder, accuracy.predict(adder, listed(problems)))
 
 
@@ -22,5 +21,4 @@ def predict(run: Model, problems: str | Sequence[str]) -> Result:
 def evaluate(run: Model, *, problems: int | None = None, exhaustive: bool = False) -> Result:
     """Exact match, free-running and teacher-forced, on held-out problems or on all of them."""
     adder = as_adder(run)
-    found = accuracy.evaluate(adder, problems, exhaustive)
-    return accuracy_view.show(adder, found, check_layout(adder, found.free_running))
+    return accuracy_view.show(adder, accuracy.evaluate(adder, problems, exhaustive))

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from interp import machine
-from interp.analysis.behaviour import accuracy
 from interp.analysis.behaviour.layouts import check_layout
 from interp.api.public import public
 from interp.api.sources import Model, as_network, listed
@@ -28,11 +27,10 @@ from interp.subjects.scripts import names_a_script
 from interp.task.layout import Layout
 from interp.training import cost
 from interp.training.recipes import RunSpec, build_spec
-from interp.views.accuracy import layout_hint
+from interp.views.models import layout_note, layout_refusal
 
 LayoutLike = Layout | Mapping[str, Any] | str | Path
-_PROBLEMS_TO_CHECK_LAYOUT = 200
-_OPTION_IS_FOR = {"step": "a trained run", "prompt": "hf:NAME", "layout": "FILE.py:NAME"}
+_OPTION_IS_FOR = {"step": "a trained run", "prompt": "hf:NAME", "layout": "FILE.py:NAME or an imported run"}
 
 
 @public()
@@ -97,10 +95,11 @@ def load_run(
     `engine` and `device` compute its answers. Its `model`, which the analyses hook into, is on the CPU.
     `digits` is the length that it is analysed at, if not its own.
     `path` may also be "hf:NAME", with `digits` and `prompt`; or "FILE.py:NAME", a function that returns a model.
+    `layout` is for such a function, or replaces the layout of an imported run.
     """
     text = str(path)
     is_language_model, is_script = text.startswith("hf:"), names_a_script(text)
-    allowed = {"prompt"} if is_language_model else {"layout"} if is_script else {"step"}
+    allowed = {"prompt"} if is_language_model else {"layout"} if is_script else {"step", "layout"}
     options = {"step": step, "prompt": prompt, "layout": layout}
     for option in (option for option, value in options.items() if value is not None and option not in allowed):
         raise InputError(
@@ -110,7 +109,7 @@ def load_run(
         if digits is None:
             raise InputError("A language model must be told how long the operands are. Give --digits N.")
         return load_pretrained(text.removeprefix("hf:"), digits=digits, prompt=prompt)
-    model = _from_script(text, layout) if is_script else open_run(Path(path), step, engine, device)
+    model = _from_script(text, layout) if is_script else _from_folder(Path(path), step, engine, device, layout)
     return model if digits is None else model.at_length(digits)
 
 
@@ -121,6 +120,15 @@ def load_pretrained(name: str | Path, *, digits: int = 3, prompt: str | None = N
     `prompt` is text with `{a}` and `{b}`, which the answer follows; by default, two worked sums come first.
     """
     return language.load(str(name).removeprefix("hf:"), digits, prompt)
+
+
+def _from_folder(path: Path, step: int | None, engine: str, device: str, layout: LayoutLike | None) -> Network:
+    network = open_run(path, step, engine, device)
+    if layout is not None:
+        if not network.has_users_layout:
+            raise InputError(f"--layout is not for {path}. It is for {_OPTION_IS_FOR['layout']}. Leave it out.")
+        network = exchange.as_network(network.name, network.model, exchange.read_layout(layout), Named())
+    return _checked(network) if network.has_users_layout else network
 
 
 def _from_script(target: str, layout: LayoutLike | None) -> Adder:
@@ -166,15 +174,21 @@ def import_model(
         name, model = Path(model).stem, exchange.assemble(arguments, exchange.read_weights(Path(model)))
     named = Named(listed(blocks), listed(attention))
     imported = exchange.as_network(name if out is None else Path(out).name, model, exchange.read_layout(layout), named)
-    _checked(imported)
+    if _checked(imported).layout_note and not imported.layout.insist:
+        warnings.warn(
+            str(imported.layout_note), stacklevel=4
+        )  # This is the line that called it, past the frames of `public`.
     if out is not None:
         exchange.store(imported, Path(out))
     return imported
 
 
 def _checked(network: Network) -> Network:
-    if doubt := check_layout(network, accuracy.evaluate(network, _PROBLEMS_TO_CHECK_LAYOUT).free_running):
-        warnings.warn(layout_hint(doubt), stacklevel=4)
+    """Refuse a layout that is shown to be wrong. A lesser doubt is noted on the network, and so on each result."""
+    if doubt := check_layout(network):
+        if doubt.better and not network.layout.insist:
+            raise InputError(layout_refusal(network.name, doubt, doubt.better))
+        network.layout_note = layout_note(doubt)
     return network
 
 

@@ -3,15 +3,22 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar
 
 from interp.api.arguments import READERS
 from interp.errors import refusing_bad_paths
 from interp.progress import to_the_display, working
+from interp.subjects.ladder import Adder
+from interp.views.models import with_notes
 from interp.views.notebook import bar_if_in_a_notebook
+from interp.views.result import Result
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
+
+# The models that the public function now running was given, or has opened from a path.
+_MODELS: ContextVar[list[Adder] | None] = ContextVar("models", default=None)
 
 
 def public(
@@ -20,6 +27,7 @@ def public(
     """Reads a function's arguments before it sees them, and shows its progress unless the caller asks for that.
 
     `doing` is shown while it is slow and announces nothing. `readers` are for names that it uses in its own way.
+    A result about models says whether one of them was edited, and repeats any doubt about a layout.
     """
     known = READERS | readers
 
@@ -39,8 +47,21 @@ def public(
             if "progress" in signature.parameters and not is_watched:
                 bound.arguments["progress"] = to_the_display
             with refusing_bad_paths(), working(doing, None if is_watched else bar_if_in_a_notebook()):
-                return function(*bound.args, **bound.kwargs)
+                return _noting_models(function, bound)
 
         return call
 
     return decorate
+
+
+def _noting_models(function: Callable[..., Any], bound: inspect.BoundArguments) -> Any:
+    given = [*bound.arguments.values(), *bound.arguments.get("retrained", ())]
+    models = [value for value in given if isinstance(value, Adder)]
+    callers_models, reset = _MODELS.get(), _MODELS.set(models)
+    try:
+        returned = function(*bound.args, **bound.kwargs)
+    finally:
+        _MODELS.reset(reset)
+    if isinstance(returned, Adder) and callers_models is not None:
+        callers_models.append(returned)
+    return with_notes(returned, models) if isinstance(returned, Result) and models else returned

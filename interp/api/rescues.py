@@ -51,6 +51,11 @@ def rescue(
         raise InputError('slurm must be a dict, such as {"partition": "gpu"}.')
     check_range("The number of seeds", seeds, 1, MAX_SEEDS)
     network, progress = as_adder(run), progress or quietly
+    if network.edited:
+        raise InputError(
+            f"The model of {network.given_name} was edited. A rescue trains the run's spec again, so it would say "
+            "nothing about the edit. Undo the edit, or open the run again."
+        )
     if why := _nothing_to_do(network):
         return rescue_view.show_nothing_to_do(network.name, why)
     assert isinstance(network, Run)

@@ -150,6 +150,11 @@ def write_report(
         files.write_atomically(target, contents.run_page(model))
     elif own_folder:
         model = as_adder(source)
+        if model.edited:
+            raise InputError(
+                f"The model of {model.given_name} was edited, and {own_folder} is for the stored run alone. "
+                "Say where the edited model's report goes with `out`."
+            )
         target = own_folder / _report_name(model)
         moves = keeping.write(target, contents.run_page(model), holds=[model.name])
     else:

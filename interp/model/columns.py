@@ -22,6 +22,7 @@ class ColumnBias(torch.nn.Module):
         self._tokens: Tokens = torch.empty(0, 0, dtype=torch.long)
 
     def join(self, model: Any) -> None:
+        model.columns = self
         model.embed.register_forward_pre_hook(self._note_tokens)
         for block in model.blocks:
             block.attn.b_columns = torch.nn.Parameter(torch.zeros(self.spec.heads, COLUMN_STEPS))

@@ -1,5 +1,7 @@
 """A hint as part of a model: a learned embedding of its labels, added to the tokens' own."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
@@ -22,7 +24,11 @@ class HintEmbedding(torch.nn.Module):
         self.hint, self.layout = hint, layout
         self.W_H = torch.nn.Parameter(torch.zeros(hints.label_count(hint, layout.longest.digits), d_model))
 
-    def add_to(self, embed: torch.nn.Module, inputs: tuple[Int[Tensor, "problem position"]], output: Tensor) -> Tensor:
+    def join(self, model: Any) -> None:
+        model.hint = self
+        model.embed.register_forward_hook(self._add_to)
+
+    def _add_to(self, embed: torch.nn.Module, inputs: tuple[Int[Tensor, "problem position"]], output: Tensor) -> Tensor:
         tokens, lengths = inputs[0], self.layout.lengths_in(inputs[0])
         labels = torch.empty_like(tokens)
         for digits in lengths.unique().tolist():

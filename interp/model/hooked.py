@@ -25,6 +25,12 @@ else:
 # `seed` would reseed the global generators, and a tokenizer name would start a download.
 _FIXED = {"seed": None, "tokenizer_name": None, "dtype": torch.float32, "device": "cpu", "n_devices": 1}
 _NOT_ARCHITECTURE = {*_FIXED, "init_weights", "n_params"}
+# These choose initial weights, names or hook points, and leave the function alone.
+_NOT_THE_FUNCTION = (
+    *("model_name", "init_mode", "initializer_range", "default_prepend_bos", "tokenizer_prepends_bos"),
+    *("use_attn_result", "use_split_qkv_input", "use_attn_in", "use_hook_mlp_in", "use_hook_tokens"),
+    "tie_word_embeddings",
+)
 
 
 def _library() -> Any:
@@ -63,6 +69,11 @@ def arguments_of(cfg: Any) -> dict[str, Any]:
     return config
 
 
+def function_config(config: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that decide what a model computes."""
+    return {key: value for key, value in config.items() if key not in _NOT_THE_FUNCTION}
+
+
 def complete(model: HookedTransformer, weights: Weights) -> Weights:
     """A value for every parameter of `model`: the unembedding tied, and zeros for what was removed."""
     embedding = weights["embed.W_E"]
@@ -78,12 +89,26 @@ def model_of(spec: ModelSpec, layout: Layout) -> HookedTransformer:
     """Without its weights."""
     model = empty_model(spec.config(layout))
     if spec.hint != "none":
-        model.hint = HintEmbedding(spec.hint, layout, spec.d_model)
-        model.embed.register_forward_hook(model.hint.add_to)
+        HintEmbedding(spec.hint, layout, spec.d_model).join(model)
     if spec.positions == "columns":
-        model.columns = ColumnBias(spec, layout)
-        model.columns.join(model)
+        ColumnBias(spec, layout).join(model)
     return model
+
+
+@torch.inference_mode(False)
+def untrained_like(model: HookedTransformer) -> HookedTransformer:
+    """New initial weights, with the model's hint and column bias, and with position embeddings only if it has them."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        fresh = empty_model(config_of(model), initialise=True)
+        if hint_of(model) != "none":
+            HintEmbedding(model.hint.hint, model.hint.layout, model.cfg.d_model).join(fresh)
+            torch.nn.init.normal_(fresh.hint.W_H, std=fresh.W_E.std().item())
+    if has_column_bias(model):
+        ColumnBias(model.columns.spec, model.columns.layout).join(fresh)
+    if hasattr(model, "pos_embed") and not model.W_pos.any():
+        _remove(fresh, "pos_embed.W_pos")
+    return fresh
 
 
 def has_column_bias(model: HookedTransformer) -> bool:
@@ -95,7 +120,31 @@ def hint_of(model: HookedTransformer) -> Hint:
     return embedding.hint if isinstance(embedding, HintEmbedding) else "none"
 
 
+@torch.inference_mode(False)
 def with_weights(model: HookedTransformer, weights: Weights) -> HookedTransformer:
-    """An ordinary, untied HookedTransformer with its own copy of the weights."""
-    model.load_state_dict(complete(model, weights), strict=False)
+    """An ordinary, untied HookedTransformer with its own copy of the weights. What they lack cannot be trained."""
+    completed = complete(model, weights)
+    model.load_state_dict(completed, strict=False)
+    for name in completed:
+        if name not in weights and name != "unembed.W_U":
+            _remove(model, name)
     return model
+
+
+def _remove(model: HookedTransformer, name: str) -> None:
+    """The parameter becomes a buffer of zeros. No optimiser sees a buffer, and `requires_grad_()` cannot wake it."""
+    owner_name, _, key = name.rpartition(".")
+    owner = model.get_submodule(owner_name)
+    zeros = torch.zeros_like(owner.get_parameter(key))
+    delattr(owner, key)
+    owner.register_buffer(key, zeros)
+
+
+def removed_weights(model: HookedTransformer) -> Weights:
+    """TransformerLens starts the name of each weight with `W_` or `b_`, and no buffer of its own is named so."""
+    return {name: buffer for name, buffer in model.named_buffers() if name.rpartition(".")[2][:2] in ("W_", "b_")}
+
+
+def all_weights(model: HookedTransformer) -> Weights:
+    """Under every name that a stock HookedTransformer has, even where two names share one tensor."""
+    return dict(model.named_parameters(remove_duplicate=False)) | removed_weights(model)

@@ -77,7 +77,7 @@ def run_page(subject: Adder) -> str:
         _script_data(None, [setting], [0], {"run/0": panel}),
         title=f"Inside {subject.name}",
         settings=settings,
-        command=_train_command(subject.spec) if isinstance(subject, Run) else None,
+        command=_train_command(subject.spec) if isinstance(subject, Run) and not subject.edited else None,
     )
 
 

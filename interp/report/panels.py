@@ -45,6 +45,7 @@ from interp.views import influence as influence_view
 from interp.views import lengths as lengths_view
 from interp.views import verdict as verdict_view
 from interp.views.attention_maps import maps_figure
+from interp.views.models import with_notes
 from interp.views.result import Result
 from interp.views.tables import plain
 from interp.views.words import listing, share_of
@@ -119,7 +120,7 @@ def _example(network: Network, found: Attention) -> dict[str, Any]:
 
 def judge(adder: Adder) -> tuple[Verdict, Result]:
     verdict = explain(observe(adder))
-    return verdict, verdict_view.show(verdict, context(verdict))
+    return verdict, with_notes(verdict_view.show(verdict, context(verdict)), [adder])
 
 
 def try_lengths(adder: Adder) -> Result | None:
@@ -157,7 +158,7 @@ def panel(
             shown["sections"][name] = section(require(adder, Network, SECTIONS[name]), shown)
         except InputError as lacking:  # Someone else's model may lack the site that one needs.
             shown["sections"][name] = _section([str(lacking)], [])
-    if isinstance(adder, Run):
+    if isinstance(adder, Run) and not adder.edited:
         through_training = timeline(adder)
         drawn = charts(learning.show(adder, through_training), ["columns", "alignment"])
         shown["sections"]["learning"] = _section(learning.findings(through_training), drawn)

@@ -16,13 +16,13 @@ _MOST_PARAMETERS = 300_000
 
 def model_data(adder: Adder) -> dict[str, Any]:
     """If the page cannot run it, only `why_not`."""
-    if not isinstance(adder, Run):
+    if not isinstance(adder, Run) or adder.edited:
         return {"why_not": "Only a run of interp train, as it was trained, can be run in the page."}
     if adder.hint.startswith("scrambled"):
         return {"why_not": "The page cannot make the labels of a scrambled hint."}
     if (size := count_parameters(adder.spec.parameters)) > _MOST_PARAMETERS:
         return {"why_not": f"With {size:,} weights, it is over the page's limit of {_MOST_PARAMETERS:,}."}
-    task = {"digits": adder.digits, "longest": adder.longest, "order": adder.order}
+    task = {"digits": adder.digits, "shortest": adder.shortest, "longest": adder.longest, "order": adder.order}
     constants = {"epsilon": LAYERNORM_EPS, "rotary_base": ROTARY_BASE, "column_gain": COLUMN_GAIN}
     return {
         "spec": dict(adder.spec.model) | task | {"operand_order": adder.layout.operand_order} | constants,

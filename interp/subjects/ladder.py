@@ -16,7 +16,7 @@ from typing import ClassVar, Self, TypeVar
 from jaxtyping import Bool
 from torch import Tensor
 
-from interp.errors import InputError, check_range
+from interp.errors import InputError, check_range, shorten
 from interp.task.answers import Answers
 from interp.task.hints import Hint
 from interp.task.layout import MAX_DIGITS, Order
@@ -48,6 +48,22 @@ class Adder(Subject, ABC):
     why_closed = ""  # for a model that can be asked but not opened
     trained_lengths: range | None = None  # where they are known
     longest = MAX_DIGITS  # that it may be asked
+    layout_note: str | None = None  # a doubt about an imported model's layout, which every result repeats
+
+    @property
+    def edited(self) -> bool:
+        """Whether a user has changed its model since it was opened."""
+        return False
+
+    @property
+    def given_name(self) -> str:
+        """Its name, without the word that marks an edit."""
+        return self.name
+
+    @property
+    def shortest(self) -> int:
+        """The length that a shorter typed sum is padded to."""
+        return self.digits
 
     def check_length(self, digits: int) -> None:
         check_range("The number of digits", digits, 1, MAX_DIGITS)
@@ -61,9 +77,9 @@ class Adder(Subject, ABC):
             )
 
     def at_length(self, digits: int) -> Self:
-        """The same adder, for operands of another length."""
+        """The same adder, for operands of this length. Shorter typed sums are padded to it."""
         self.check_length(digits)
-        if digits == self.digits:
+        if digits == self.digits == self.shortest:
             return self
         other = copy.copy(self)
         other._change_length(digits)
@@ -73,9 +89,26 @@ class Adder(Subject, ABC):
         """Called on a shallow copy, which shares its model with the original."""
         self.digits = digits
 
-    def long_enough_for(self, texts: Sequence[str]) -> Self:
-        needed = max(map(typed_length, texts), default=0)
-        return self.at_length(needed) if self.digits < needed <= MAX_DIGITS and self.longest > self.digits else self
+    def length_for(self, text: str) -> int:
+        """How many digits a typed sum is written with: its own, unless the model was never shown so few.
+
+        Each training batch holds sums of one length, padded with zeros to that length and no further.
+        """
+        needed = typed_length(text)
+        if needed > MAX_DIGITS or needed > self.digits == self.longest:
+            return self.digits  # `parse` refuses it, and says how to get a model for longer sums.
+        return max(needed, self.shortest)
+
+    def for_sums(self, texts: Sequence[str]) -> Self:
+        """The same adder, at the length that these typed sums are asked at."""
+        by_length = {self.length_for(text): text for text in texts}
+        if len(by_length) > 1:
+            (short, first), *_, (long, last) = sorted(by_length.items())
+            raise InputError(
+                f"{self.name} is shown {shorten(first)} with {short} digits and {shorten(last)} with {long}, so they "
+                f"cannot share one input. Give them one length at a time, or open it with --digits {long}."
+            )
+        return self.at_length(*by_length) if by_length else self
 
     def parse(self, texts: Sequence[str]) -> Problems:
         """Problems as a user types them, such as "999+1"."""

@@ -96,10 +96,14 @@ class Layout(Settings):
     answer_digits: int | None = stored_if_set(None)
     operands_below: Annotated[int, Field(ge=2)] | None = stored_if_set(None)
     answer_at: TokenIds | None = stored_if_set(None)  # an encoder's: it is shown no answer, and gives its digits here
+    min_digits: int | None = stored_if_set(None, ge=1)  # A typed sum is padded to this length, and not to `digits`.
     max_digits: int | None = stored_if_set(None, ge=1, le=MAX_DIGITS)
+    insist: bool = stored_if_set(False)  # It is used even if a nearby layout does far better.
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
+        if self.min_digits and (self.min_digits > self.digits or self.has_one_length):
+            raise InputError("min_digits cannot be above digits, nor go with answer_at or operands_below. Remove it.")
         _check_max_digits(self.max_digits, self.digits)
         if len(set(self.digit_tokens)) < 10 or self.eos in self.digit_tokens:
             raise InputError("Each digit needs a token id of its own. Check digit_tokens against each other and eos.")
@@ -284,7 +288,7 @@ def _our_layout(task: TaskSpec) -> Layout:
 def _at_length(layout: Layout, digits: int) -> Layout:
     answer_digits = layout.answer_digits and layout.answer_digits + digits - layout.digits
     max_digits = max(digits, layout.max_digits or layout.digits)
-    return layout.replace(digits=digits, answer_digits=answer_digits, max_digits=max_digits)
+    return layout.replace(digits=digits, answer_digits=answer_digits, min_digits=None, max_digits=max_digits)
 
 
 def _as_tuple(tokens: int | tuple[int, ...] | None) -> tuple[int, ...]:

@@ -70,6 +70,6 @@ def population(subject: Subject, exhaustive: bool) -> str:
         subject.layout.answer_digits == subject.digits or subject.layout.operands_below
     ):
         problems += " that its layout can write"
-    if not subject.trained_here:
+    if not subject.trained_here or subject.edited:  # An edit may have been training on any problem.
         return f"{problems}, which may include its training problems"
     return f"{problems}, training problems included" if exhaustive or subject.digits == 1 else f"held-out {problems}"

@@ -25,7 +25,8 @@ class Unstored(Run):
     def __init__(self, spec):
         self.spec = spec
         weights = unflatten(spec.parameters, jittered(spec.parameters, 1)[0])
-        SpecNetwork.__init__(self, "run", spec.task.layout, spec.model, weights, "auto")
+        layout = spec.task.layout.replace(min_digits=spec.task.min_digits)
+        SpecNetwork.__init__(self, "run", layout, spec.model, weights, "auto")
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +40,7 @@ def script(browser):
 @given(specs(), st.integers(1, 4), ORDERS, ORDERS, st.data())
 def test_the_pages_logits_are_the_models_for_every_setting_and_cut(script, model, digits, order, operand_order, data):
     task = {"digits": digits, "max_digits": 6, "order": order, "operand_order": operand_order}
+    task["min_digits"] = data.draw(st.none() | st.integers(1, digits))
     run = Unstored(build_spec(dict(model) | task, []))
     sent = playground.model_data(run)
     if model.hint.startswith("scrambled"):
@@ -49,7 +51,7 @@ def test_the_pages_logits_are_the_models_for_every_setting_and_cut(script, model
     cuts = data.draw(st.lists(st.sampled_from(parts), max_size=2, unique=True))
     found = script.evaluate(WRITE, [sent, a, b, cuts])
 
-    run = run.long_enough_for([f"{a}+{b}"])
+    run = run.for_sums([f"{a}+{b}"])
     network, tokens, start = (
         interp.lesion(run, cuts) if cuts else run,
         torch.tensor([found["tokens"]]),

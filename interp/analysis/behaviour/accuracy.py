@@ -13,6 +13,9 @@ from interp.task.problems import Problems
 
 @dataclass(frozen=True)
 class Attempts:
+    """The answers to those typed sums that are asked at one length."""
+
+    rows: list[int]  # their places among all that were typed
     problems: Problems
     free_running: Answers
     teacher_forced: Answers
@@ -25,11 +28,18 @@ class Accuracy:
     exhaustive: bool
 
 
-def predict(adder: Adder, texts: Sequence[str]) -> Attempts:
+def predict(adder: Adder, texts: Sequence[str]) -> list[Attempts]:
     if not texts:
         raise InputError("There is nothing to predict. Give at least one problem, such as 999+1.")
-    problems = adder.parse(texts)
-    return Attempts(problems, adder.answer(problems), adder.teacher_forced(problems))
+    rows_by_length: dict[int, list[int]] = {}
+    for row, text in enumerate(texts):
+        rows_by_length.setdefault(adder.length_for(text), []).append(row)
+    attempts = []
+    for digits, rows in rows_by_length.items():
+        asked = adder.at_length(digits)
+        problems = asked.parse([texts[row] for row in rows])
+        attempts.append(Attempts(rows, problems, asked.answer(problems), asked.teacher_forced(problems)))
+    return attempts
 
 
 def evaluate(adder: Adder, count: int | None = None, exhaustive: bool = False) -> Accuracy:

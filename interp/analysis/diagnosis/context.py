@@ -45,7 +45,7 @@ def context(verdict: Verdict) -> Context:
 
 def _of_a_network(verdict: Verdict, network: Network) -> Context:
     seen, found, improving, unchanged, source = verdict.seen, None, None, None, None
-    if isinstance(network, Run):
+    if isinstance(network, Run) and not network.edited:
         if verdict.cause == "none":
             improving = False
         elif found := trend(network.history):

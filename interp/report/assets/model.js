@@ -40,7 +40,8 @@ const ACTIVATIONS = { relu: (x) => Math.max(0, x), gelu, silu: (x) => x / (1 + M
 // Two numbers as digits by column, how the model is shown them, and the schoolbook's answer.
 class Problem {
   constructor(a, b, spec) {
-    this.digits = Math.max(spec.digits, a.length, b.length);
+    // As in training, a sum is padded only to the shortest length that the model was shown.
+    this.digits = Math.max(spec.shortest, a.length, b.length);
     [this.a, this.b] = [a, b].map((number) => [...number.padStart(this.digits, "0")].map(Number).reverse());
     this.carries = [0];
     for (const c of upTo(this.digits)) this.carries.push(Number(this.a[c] + this.b[c] + this.carries[c] > 9));

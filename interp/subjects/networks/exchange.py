@@ -19,6 +19,7 @@ from interp.model.hooked import HookedTransformer
 from interp.model.weights import Weights
 from interp.runs.folder import Record, RunFolder
 from interp.runs.tensors import write_tensors
+from interp.subjects.networks.hooked import has_hooks
 from interp.subjects.networks.models import LiveNetwork
 from interp.subjects.networks.modules.adapter import Named
 from interp.subjects.networks.modules.network import ModuleNetwork
@@ -29,6 +30,8 @@ _WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")  # of D
 # Up to this size, a wrong config is built, so that the weights which do not fit can be named.
 _SLACK, _SMALL = 4, 10_000_000
 _MAX_CONFIG_BYTES = 1_000_000
+# A part that was replaced moves the logits of a few problems by far more than float32's rounding does.
+_PROBLEMS_TO_COMPARE, _ROUNDING = 16, 1e-2
 _LAYOUT_EXAMPLE = '{"digits": 3, "order": "ones-first", "plus": 10, "equals": 11, "eos": 12}'
 # What TransformerLens 4's native model computes exactly as 3.9 does. It accepts much else, and ignores it.
 _SAME_IN_LENS4: dict[str, tuple[Any, ...] | None] = {
@@ -39,12 +42,6 @@ _SAME_IN_LENS4: dict[str, tuple[Any, ...] | None] = {
     "normalization_type": ("LN", "LNPre", "RMS", None),
     "positional_embedding_type": ("standard", "rotary"),
 }
-# These choose initial weights, names or hook points, and leave the function alone.
-_NOT_THE_FUNCTION = (
-    *("model_name", "init_mode", "initializer_range", "default_prepend_bos", "tokenizer_prepends_bos"),
-    *("use_attn_result", "use_split_qkv_input", "use_attn_in", "use_hook_mlp_in", "use_hook_tokens"),
-    "tie_word_embeddings",
-)
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -223,9 +220,25 @@ def _plain_parts(subject: Network, verb: str) -> tuple[dict[str, Any], Weights]:
             f"Cannot {verb} {subject.name}: a stock HookedTransformer has no positions by column, and would give "
             "other answers without them. Use the run's own folder, or `run.model`."
         )
-    if any(point.fwd_hooks for point in model.hook_dict.values()):
+    if has_hooks(model):
         raise InputError(f"Cannot {verb} {subject.name}: its hooks or lesions are not weights. Remove them first.")
-    return subject.config, dict(model.named_parameters())
+    config, weights = hooked.config_of(model) if subject.edited else subject.config, hooked.all_weights(model)
+    if not _stock_model_agrees(subject, config, weights):
+        raise InputError(
+            f"Cannot {verb} {subject.name}: it was changed in a way that weights and a config cannot hold, so a stock "
+            "HookedTransformer would give other answers. Put back the part that was replaced."
+        )
+    return config, weights
+
+
+@torch.no_grad()
+def _stock_model_agrees(subject: Network, config: dict[str, Any], weights: Weights) -> bool:
+    try:
+        stock = assemble(config, weights)
+    except InputError:
+        return False
+    tokens = subject.encode(subject.sample(_PROBLEMS_TO_COMPARE)).tokens
+    return torch.allclose(stock(tokens), subject.logits(tokens), atol=_ROUNDING, rtol=_ROUNDING, equal_nan=True)
 
 
 def store(subject: Network, path: Path) -> None:
@@ -240,7 +253,7 @@ def store(subject: Network, path: Path) -> None:
 
 def export(subject: Network, path: Path, lens3_only: bool) -> list[Path]:
     config, weights = _plain_parts(subject, "export")
-    config = {key: value for key, value in config.items() if key not in _NOT_THE_FUNCTION}
+    config = hooked.function_config(config)
     if config.get("positional_embedding_type") == "rotary":
         config.setdefault("rotary_adjacent_pairs", False)
     if not lens3_only and (lost := _lost_in_lens4(config)):
@@ -252,7 +265,7 @@ def export(subject: Network, path: Path, lens3_only: bool) -> list[Path]:
     written = {"config.json": config, "layout.json": subject.layout.model_dump(mode="json")}
     for name, value in written.items():
         files.write_json(path / name, value)
-    write_tensors(path / "weights.safetensors", weights)
+    write_tensors(path / "weights.safetensors", weights, {"edited": "true"} if subject.edited else None)
     return [path / name for name in ("weights.safetensors", *written)]
 
 

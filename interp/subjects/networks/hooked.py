@@ -11,6 +11,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.errors import InputError
 from interp.model.hooked import HookedTransformer, config_of
 from interp.subjects.networks.adapter import Adapter, Pass, Readout, Stream, evaluating
 from interp.subjects.networks.edits import Tap
@@ -71,10 +72,19 @@ class HookedAdapter(Adapter):
 
     def __init__(self, model: HookedTransformer) -> None:
         self.model = model
-        self.anatomy = anatomy_of(config_of(model))
+        self._as_opened, self._lifts_mask = anatomy_of(config_of(model)), False
+
+    @property
+    def anatomy(self) -> Anatomy:  # type: ignore[override]
+        """A user may have lifted the mask or removed a layer since it was opened."""
+        causal = self.model.cfg.attention_dir == "causal" and not self._lifts_mask
+        layers = min(len(self.model.blocks), self.model.cfg.n_layers)
+        return replace(self._as_opened, causal=causal, layers=layers)
 
     def forward(self, asked: Pass) -> Float[Tensor, "problem position token"] | None:
         model, at = self.model, slice(None) if asked.at is None else list(asked.at)
+        if not model.W_E.is_cpu or model.W_E.dtype != torch.float32:
+            raise InputError("An edited model must be on the CPU, in float32. Call `.cpu().float()` on it.")
         # A user's hook may depend on any part of the pass, and so may shortformer's attention.
         whole_pass = has_hooks(model) or model.cfg.positional_embedding_type == "shortformer"
         with evaluating(model), self._tapped(asked.taps):
@@ -99,8 +109,7 @@ class HookedAdapter(Adapter):
                 self.model.cfg.attention_dir = "bidirectional"
             # The input shares its hook with the first layer's stream, and comes before it.
             for tap in sorted(taps, key=lambda tap: tap.site.kind is not Kind.INPUT):
-                point = self.model.hook_dict[_hook_name(tap.site)]
-                handles.append(point.register_forward_hook(partial(_on_output, tap)))
+                handles.append(_hook_point(self.model, tap.site).register_forward_hook(partial(_on_output, tap)))
             yield
         finally:
             self.model.cfg.attention_dir = direction
@@ -139,7 +148,7 @@ class HookedAdapter(Adapter):
 
     def unmasked(self) -> Adapter:
         twin = copy.copy(self)
-        twin.anatomy = replace(self.anatomy, causal=False)
+        twin._lifts_mask = True
         return twin
 
 
@@ -164,12 +173,19 @@ def copy_with_taps(
 
     copied.embed.register_forward_pre_hook(prepare)
     for site in sites:
-        copied.add_perma_hook(_hook_name(site), hook_at(site))
+        _hook_point(copied, site).add_perma_hook(hook_at(site))
     return copied
 
 
-def _hook_name(site: Site) -> str:
-    return _HOOKS[site.kind].format(site.layer)
+def _hook_point(model: HookedTransformer, site: Site) -> Any:
+    """It is looked up anew, since the model's `hook_dict` still lists the parts that a user has replaced."""
+    name = _HOOKS[site.kind].format(site.layer)
+    try:
+        return model.get_submodule(name)
+    except AttributeError:
+        raise InputError(
+            f"The edited model has no hook point {name}, and this needs it. Put back the part that had it."
+        ) from None
 
 
 def _on_output(tap: Tap, module: object, inputs: object, activation: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ def lesion(network: Network, parts: Sequence[str], mode: str = "zero") -> Networ
     def edits_of(whole: Network) -> list[Edit]:
         return [edit for part in parts for edit in _read_part(whole, part, mode)]
 
-    name = f"{network.name} without {', '.join(parts)} ({mode})"
+    name = f"{network.given_name} without {', '.join(parts)} ({mode})"
     return EditedNetwork(name, network, edits_of(network), remake=edits_of)
 
 

@@ -1,7 +1,6 @@
 """The networks that have a model of their own: a live HookedTransformer, or a spec with its weights."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -14,11 +13,35 @@ from interp.model.hooked import HookedTransformer
 from interp.model.spec import ModelSpec
 from interp.model.weights import Weights
 from interp.subjects.networks.adapter import Adapter
+from interp.subjects.networks.changes import Fingerprint, hooked_fingerprint
 from interp.subjects.networks.hooked import HookedAdapter, anatomy_of
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.plain import PlainAdapter
+from interp.subjects.networks.sites import Anatomy
 from interp.task.encoded import Positions, Tokens
 from interp.task.layout import Layout
+
+
+class LentModel:
+    """A HookedTransformer that a user may edit. A network shares it with its copies at other lengths."""
+
+    def __init__(self) -> None:
+        self.adapter: HookedAdapter | None = None  # until the model is first asked for
+        self._as_lent: Fingerprint = ()
+
+    def lend(self, model: HookedTransformer) -> HookedAdapter:
+        self.adapter, self._as_lent = HookedAdapter(model), hooked_fingerprint(model)
+        return self.adapter
+
+    @property
+    def changes(self) -> Fingerprint | None:
+        """None while the model is as it was lent."""
+        now = hooked_fingerprint(self.adapter.model) if self.adapter else ()
+        return None if now == self._as_lent else now
+
+    @property
+    def if_edited(self) -> HookedAdapter | None:
+        return self.adapter if self.changes else None
 
 
 class LiveNetwork(Network):
@@ -27,10 +50,20 @@ class LiveNetwork(Network):
     has_users_layout = True
 
     def __init__(self, name: str, layout: Layout, model: HookedTransformer) -> None:
-        self._adapter, self.config = HookedAdapter(model), hooked.config_of(model)
+        self._lent = LentModel()
+        self._adapter = self._lent.lend(model)
         super().__init__(name, layout, self._adapter.anatomy, hint=hooked.hint_of(model))
+        self.config = hooked.config_of(model)
         while self.longest > layout.digits and layout.at_length(self.longest).length - 1 > self.config["n_ctx"]:
             self.longest -= 1
+
+    @property
+    def changes(self) -> Fingerprint | None:
+        return self._lent.changes
+
+    @property
+    def anatomy(self) -> Anatomy:
+        return self._adapter.anatomy
 
     @property
     def adapter(self) -> Adapter:
@@ -41,52 +74,67 @@ class LiveNetwork(Network):
         return self._adapter.model
 
     def untrained(self) -> Network:
-        return freshly_initialised(self.layout, self.config)
+        return LiveNetwork("untrained", self.layout, hooked.untrained_like(self.model))
 
 
 class SpecNetwork(Network):
-    """A spec and its weights. An engine computes its answers, so a user's hooks on `model` do not change them."""
+    """A spec and its weights. An engine computes its answers, until a user edits `model`. Then that does."""
 
     trained_here = True
 
     def __init__(
         self, name: str, layout: Layout, spec: ModelSpec, weights: Weights, engine: str, device: str = "cpu"
     ) -> None:
-        self.weights, self.config = weights, spec.config(layout)
+        self._lent = LentModel()
+        self.config: dict[str, Any] = spec.config(layout)
         super().__init__(name, layout, anatomy_of(self.config), device, spec.hint)
         self._engine = find_engine(engine, spec, layout, device)(spec, layout, device)
         self._plain = PlainAdapter(spec, layout, weights, self.anatomy)
         self._stack_of_one = {name: weight.to(device)[None] for name, weight in weights.items()}
-        self.longest = layout.longest.digits
+        self._own_layout, self.longest = layout, layout.longest.digits
 
     def _change_length(self, digits: int) -> None:
         super()._change_length(digits)
         self._engine, self._plain = self._engine.at_length(digits), replace(self._plain, layout=self.layout)
 
     @property
+    def changes(self) -> Fingerprint | None:
+        return self._lent.changes
+
+    @property
+    def anatomy(self) -> Anatomy:
+        return self._lent.adapter.anatomy if self._lent.adapter else super().anatomy
+
+    @property
     def adapter(self) -> Adapter:
-        """Once a user has taken `model`, analyses open that, and so see any hooks on it."""
-        return self._hooked if "model" in vars(self) else self._plain
+        return self._lent.if_edited or self._plain
 
-    @cached_property
-    def _hooked(self) -> Adapter:
-        return HookedAdapter(self.model)
-
-    @cached_property
+    @property
     def model(self) -> HookedTransformer:
-        return hooked.with_weights(hooked.model_of(self._plain.spec, self.layout), self.weights)
+        if self._lent.adapter:
+            return self._lent.adapter.model
+        model = hooked.with_weights(hooked.model_of(self._plain.spec, self._own_layout), self._plain.weights)
+        return self._lent.lend(model).model
+
+    @property
+    def weights(self) -> Weights:
+        """A copy of the weights as they are now. A removed or tied one is listed only if an edit has changed it."""
+        weights = self._plain.weights
+        if self.edited:
+            now = hooked.all_weights(self.model)
+            implied = hooked.complete(self.model, {"embed.W_E": self.model.W_E})
+            weights = {
+                name: weight
+                for name, weight in now.items()
+                if name in weights or not torch.equal(weight, implied.get(name, torch.zeros_like(weight)))
+            }
+        return {name: weight.detach().clone() for name, weight in weights.items()}
 
     def untrained(self) -> Network:
-        return freshly_initialised(self.layout, self.config)
+        return LiveNetwork("untrained", self.layout, hooked.untrained_like(self.model))
 
     @torch.no_grad()
-    def logits(
-        self, tokens: Tokens, first: int = 0, positions: Positions | None = None
-    ) -> Float[Tensor, "problem query token"]:
+    def _logits(self, tokens: Tokens, first: int, positions: Positions | None) -> Float[Tensor, "problem query token"]:
+        if self.edited:
+            return super()._logits(tokens, first, positions)
         return self._engine.logits(self._stack_of_one, tokens.to(self._device)[None], first)[0].cpu()
-
-
-def freshly_initialised(layout: Layout, config: dict[str, Any]) -> Network:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        return LiveNetwork("untrained", layout, hooked.empty_model(config, initialise=True))

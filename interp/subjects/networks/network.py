@@ -14,6 +14,7 @@ from interp.progress import announce
 from interp.subjects.ladder import Adder
 from interp.subjects.networks import decoding
 from interp.subjects.networks.adapter import Adapter, Pass, Stream
+from interp.subjects.networks.changes import Fingerprint
 from interp.subjects.networks.edits import Activation, Edit, Tap
 from interp.subjects.networks.sites import Anatomy, Kind, Site
 from interp.task import hints, sampling
@@ -40,16 +41,45 @@ class Network(Adder):
 
     examples = "a run or its folder; import_model takes any torch module, with its layout"
     has_users_layout = False  # which may be wrong
-    standing_edits: Sequence[Edit] = ()  # made in every run, before any others
     config: dict[str, Any]
 
     def __init__(self, name: str, layout: Layout, anatomy: Anatomy, device: str = "cpu", hint: Hint = "none") -> None:
         # Its name is wherever its accuracy is, so that is where a hint is owned up to.
-        self.name = name if hint == "none" else f"{name} (given {hints.in_words(hint)})"
-        self.layout, self.anatomy, self.hint = layout, anatomy, hint
+        self._name = name if hint == "none" else f"{name} (given {hints.in_words(hint)})"
+        self.layout, self._anatomy, self.hint = layout, anatomy, hint
         self.digits, self.order = layout.digits, layout.order
         self._device = device  # where its answers are computed; it is opened on the CPU
         self.longest = layout.digits if layout.has_one_length else layout.max_digits or MAX_DIGITS
+
+    @property
+    def changes(self) -> Fingerprint | None:
+        """None unless a user has edited its model. It differs after each further edit."""
+        return None
+
+    @property
+    def edited(self) -> bool:
+        return self.changes is not None
+
+    @property
+    def given_name(self) -> str:
+        return self._name
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"{self._name} (edited)" if self.edited else self._name
+
+    @property
+    def anatomy(self) -> Anatomy:
+        return self._anatomy
+
+    @property
+    def standing_edits(self) -> Sequence[Edit]:
+        """They are made in every run, before any others."""
+        return ()
+
+    @property
+    def shortest(self) -> int:
+        return self.layout.min_digits or self.digits
 
     def check_length(self, digits: int) -> None:
         if self.layout.has_one_length and digits != self.digits:
@@ -59,7 +89,7 @@ class Network(Adder):
         super().check_length(digits)
 
     def _change_length(self, digits: int) -> None:
-        self.digits, self.layout = digits, self.layout.at_length(digits)
+        self.digits, self.layout = digits, self.layout.at_length(digits).replace(min_digits=None)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}: {self.digits} digits, {self.order}>"
@@ -108,7 +138,13 @@ class Network(Adder):
 
     def tokens(self, *problems: str) -> Tokens:
         """Teacher-forced input for problems such as "999+1": the whole right sum without its last token."""
-        return self.encode(self.parse(problems)).tokens
+        asked = self.for_sums(problems)
+        return asked.encode(asked.parse(problems)).tokens
+
+    def length_of(self, tokens: Tokens) -> int:
+        """How many digits the operands in these tokens have. Only our own layouts can be read back like this."""
+        lengths = self.layout.lengths_in(tokens).unique().tolist() if self.trained_here else []
+        return lengths[0] if len(lengths) == 1 else self.digits
 
     def run(
         self,
@@ -130,12 +166,13 @@ class Network(Adder):
         layers = [edit.first_layer for edit in edits] + [site.layer or 0 for site in read]
         start = min(layers, default=0) if streams else 0
         recorder, logits = _Recorder(self, read, at, len(encoded)), []
+        adapter, edits = self.adapter, (*self.standing_edits, *edits)
         with torch.set_grad_enabled(gradients):
             for rows in self.batches(len(encoded), encoded.length if at is None else len(at)):
                 batch = encoded[rows]
                 stream = streams[start][rows] if streams and start else None
                 taps = self._taps(edits, batch, rows) + recorder.taps
-                output = self.adapter.forward(Pass(batch.tokens, taps, at, start, stream))
+                output = adapter.forward(Pass(batch.tokens, taps, at, start, stream))
                 assert output is not None
                 logits.append(output if vocabulary is None else output[..., list(vocabulary)])
             return Trace(torch.cat(logits), recorder.activations())
@@ -148,9 +185,10 @@ class Network(Adder):
         recorder = _Recorder(self, sites, at, len(encoded))
         needs_the_end = Site(Kind.FINAL_SCALE) in sites
         stop = None if needs_the_end else 1 + max(site.layer or 0 for site in sites)
+        adapter, edits = self.adapter, self.standing_edits
         for rows in self.batches(len(encoded)):
-            taps = self._taps((), encoded[rows], rows) + recorder.taps
-            self.adapter.forward(Pass(encoded.tokens[rows], taps, at=[0], stop=stop))
+            taps = self._taps(edits, encoded[rows], rows) + recorder.taps
+            adapter.forward(Pass(encoded.tokens[rows], taps, at=[0], stop=stop))
         return recorder.activations()
 
     def streams(self, encoded: Encoded) -> dict[int, Stream]:
@@ -162,7 +200,7 @@ class Network(Adder):
         return {layer: found[site] for layer, site in sites.items()}
 
     def _taps(self, edits: Sequence[Edit], batch: Encoded, rows: slice) -> list[Tap]:
-        taps = [tap for edit in (*self.standing_edits, *edits) for tap in edit.taps(batch, rows)]
+        taps = [tap for edit in edits for tap in edit.taps(batch, rows)]
         for tap in taps:
             self.require(tap.site)
         return taps
@@ -186,13 +224,17 @@ class Network(Adder):
         self, tokens: Tokens, first: int = 0, positions: Positions | None = None
     ) -> Float[Tensor, "problem query token"]:
         """The logits at positions `first` and later. `positions` are those of the tokens, if not the usual ones."""
+        digits = self.length_of(tokens)
+        return (self if digits == self.digits else self.at_length(digits))._logits(tokens, first, positions)
+
+    def _logits(self, tokens: Tokens, first: int, positions: Positions | None) -> Float[Tensor, "problem query token"]:
         encoded = Encoded(tokens, positions or self.layout.positions())
         return self.run(encoded, at=range(encoded.length)[first:]).logits
 
     def choices(self, tokens: Tokens, first: int, positions: Positions | None = None) -> Int[Tensor, "problem query"]:
         """The most likely next token at positions `first` and later."""
         batches = self.batches(len(tokens), tokens.shape[1] - first)
-        return torch.cat([self.logits(tokens[rows], first, positions).argmax(-1) for rows in batches])
+        return torch.cat([self._logits(tokens[rows], first, positions).argmax(-1) for rows in batches])
 
     def teacher_forced(self, problems: Problems, answers_of: Problems | None = None) -> Answers:
         return decoding.teacher_forced(self.choices, self.layout, problems, answers_of)

@@ -13,6 +13,7 @@ from interp.model.weights import Weights, initial_weights, unflatten
 from interp.runs.folder import RescueRecord, RunFolder, Trained
 from interp.subjects.networks.adapter import Adapter, Pass
 from interp.subjects.networks.edits import Tap
+from interp.subjects.networks.lesions import lesion
 from interp.subjects.networks.models import LiveNetwork, SpecNetwork
 from interp.subjects.networks.network import Network
 
@@ -29,7 +30,8 @@ class Run(SpecNetwork):
         self.path, self.spec = folder.path, trained.spec
         self.step = self.spec.training.steps if step is None else step
         label = name if step is None else f"{name} at step {step:,}"
-        super().__init__(label, self.spec.task.layout, self.spec.model, self._read(step), engine, device)
+        layout = self.spec.task.layout.replace(min_digits=self.spec.task.min_digits)
+        super().__init__(label, layout, self.spec.model, self._read(step), engine, device)
         self.trained_lengths = self.spec.task.trained_lengths
 
     @property
@@ -47,12 +49,13 @@ class Run(SpecNetwork):
 
     @property
     def adapter(self) -> Adapter:
-        if self._overflows:
+        adapter = super().adapter
+        if adapter is self._plain and self._overflows:
             raise InputError(
                 f"The activations of {self.name} overflow, so it cannot be looked into. Give an earlier --step, "
                 "or train with a lower learning rate in a new folder."
             )
-        return super().adapter
+        return adapter
 
     @cached_property
     def _overflows(self) -> bool:
@@ -64,19 +67,25 @@ class Run(SpecNetwork):
         return not all(size < _LARGEST_ACTIVATION for size in (*sizes, logits.abs().max().item()))
 
     def at(self, step: int) -> "Run":
-        """This run as it was after `step` steps of training."""
+        """This run as it was after `step` steps of training. An edit of `model` is no part of that."""
         if not isinstance(step, Real) or step % 1:
             raise InputError(f"step must be a whole number, not {shorten(repr(step))}.")
         earlier = Run(self._folder, self._base_name, self._trained, int(step), self._engine.name, self._device)
-        return earlier.at_length(self.digits)
+        return earlier if earlier.layout == self.layout else earlier.at_length(self.digits)
 
     def stored_rescue(self) -> RescueRecord | None:
-        """What a rescue experiment on this run's spec found, if one was made. It says nothing of a snapshot."""
-        record = self._folder.read_rescue() if self.step == self.spec.training.steps else None
+        """What a rescue experiment on this run's spec found, if one was made.
+
+        It says nothing of a snapshot, nor of an edited model.
+        """
+        record = self._folder.read_rescue() if self.step == self.spec.training.steps and not self.edited else None
         return record if record and record.spec == self.spec and self.digits == self.spec.task.digits else None
 
     def untrained(self) -> Network:
-        return self.at(0)
+        start = self.at(0)
+        if self.edited and self.spec.model.positions == "learned" and self.adapter.position_embeddings() is None:
+            return lesion(start, ["pos"])  # The control must not have positions that the edit took away.
+        return start
 
     def _read(self, step: int | None) -> Weights:
         folder, spec = self._folder, self.spec
@@ -110,4 +119,6 @@ def open_run(path: Path, step: int | None = None, engine: str = "auto", device: 
     except Exception as error:  # TransformerLens refuses a config with assertions and errors of all kinds.
         raise InputError(f"The config in {path} is damaged ({shorten(error, 100)}). Import the model again.") from None
     weights = folder.read_weights({name: tuple(weight.shape) for name, weight in model.named_parameters()})
+    if "pos_embed.W_pos" in weights and not weights["pos_embed.W_pos"].any():
+        del weights["pos_embed.W_pos"]  # This is how a model without position embeddings is stored.
     return LiveNetwork(record.name, record.layout, hooked.with_weights(model, weights))

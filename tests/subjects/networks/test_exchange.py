@@ -11,6 +11,9 @@ from helpers import TINY
 import interp
 from interp import InputError
 from interp.model.ablations import ABLATIONS
+from interp.report import panels
+from interp.subjects.networks import exchange
+from interp.subjects.networks.models import LiveNetwork
 
 pytestmark = pytest.mark.xdist_group("exchange")
 
@@ -73,6 +76,46 @@ def test_a_live_model_is_imported_as_it_is_and_a_wrong_layout_gets_a_hint(foreig
     assert interp.import_model(foreign, layout=LAYOUT).model is foreign
     with pytest.warns(UserWarning, match="layout may be wrong"):
         interp.import_model(foreign, layout=LAYOUT | {"digit_tokens": list(range(5, 15))})
+
+
+WRONG_WAY_ROUND = LAYOUT | {"operand_order": "ones-first"}
+
+
+def test_a_layout_is_refused_by_every_entry_when_a_nearby_one_is_far_better(foreign, saved, cli):
+    with pytest.raises(InputError, match=r'"operand_order": "highest-first".*"insist": true'):
+        interp.import_model(foreign, layout=WRONG_WAY_ROUND)
+    (saved / "wrong.json").write_text(json.dumps(WRONG_WAY_ROUND))
+    (saved / "right.json").write_text(json.dumps(LAYOUT))
+    (saved / "mine.py").write_text("import interp\ndef model():\n    return interp.load_run('good').model\n")
+    imports = "import", "model.pt", "--config", "config.json", "--out"
+    assert cli(*imports, "good").status == 0
+    exchange.store(LiveNetwork("old", exchange.read_layout(WRONG_WAY_ROUND), foreign), saved / "old")
+    for command in (
+        (*imports, "run", "--layout", "wrong.json"),
+        ("explain", "mine.py:model", "--layout", "wrong.json"),
+    ):
+        assert "operand_order" in cli(*command).err
+    assert not (saved / "run").exists()
+    assert cli("explain", "old").status == 2
+    assert cli("evaluate", "old", "--layout", "right.json", "--json").json["free_running"] > 0.95
+
+
+def test_a_layout_that_is_insisted_on_leaves_a_note_on_every_result(foreign, tmp_path):
+    interp.import_model(foreign, layout=WRONG_WAY_ROUND | {"insist": True}, out=tmp_path / "run")
+    result = interp.carry_breakdown(tmp_path / "run", problems=100)
+    assert "operand_order" in result.to_dict()["layout_note"]
+    assert result.layout_note in result.summary
+    assert result.layout_note in panels.judge(interp.load_run(tmp_path / "run"))[1].summary
+
+
+def test_a_model_that_only_fails_on_harder_sums_is_not_refused(foreign):
+    class NeverGrows(torch.nn.Module):
+        def forward(self, tokens):
+            logits = foreign(tokens)
+            logits[:, 8:, 14] += 100  # Its hundreds digit is always 0.
+            return logits
+
+    assert 0.3 < interp.evaluate(interp.import_model(NeverGrows(), layout=LAYOUT), problems=100).free_running < 0.7
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from torch.nn import Module
 
 from interp.errors import InputError, shorten
 from interp.subjects.networks.adapter import Adapter
+from interp.subjects.networks.changes import Fingerprint, module_fingerprint
 from interp.subjects.networks.modules.adapter import Call, ModuleAdapter, Named, plain_call
 from interp.subjects.networks.network import Network
 from interp.task import sampling
@@ -46,7 +47,7 @@ class ModuleNetwork(Network):
             ) from error
         super().__init__(name, layout, self._adapter.anatomy)
         self.config, self.affordable = {}, affordable(module)
-        self._opened_with = named, call_of, prefix
+        self._opened_with, self._as_opened = (named, call_of, prefix), module_fingerprint(module)
         if max(layout.digit_tokens) >= self.anatomy.vocabulary:
             raise InputError(f"The module has logits for only {self.anatomy.vocabulary} tokens. Correct digit_tokens.")
 
@@ -61,6 +62,11 @@ class ModuleNetwork(Network):
             raise InputError(
                 f"At {digits} digits, {self.name} raised {type(error).__name__}: {shorten(error, 200)}. Ask for fewer."
             ) from error
+
+    @property
+    def changes(self) -> Fingerprint | None:
+        now = module_fingerprint(self.model)
+        return None if now == self._as_opened else now
 
     @property
     def adapter(self) -> Adapter:

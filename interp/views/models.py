@@ -1,0 +1,52 @@
+"""What every result must say about the models behind it: that one was edited, or that its layout is in doubt."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from interp.analysis.behaviour.layouts import BetterLayout, LayoutDoubt
+from interp.subjects.ladder import Adder
+from interp.views.result import Result
+from interp.views.words import share_of
+
+
+def with_notes(result: Result, models: Sequence[Adder]) -> Result:
+    edited = [model for model in models if model.edited]
+    sentences = [
+        f"The model of {model.given_name} was edited after it was opened, and these results are the edited model's."
+        for model in edited
+    ]
+    # A layout is judged when the model is opened, so that judgement is not about an edited model.
+    doubts = [model.layout_note for model in models if model.layout_note and model not in edited]
+    data = result._data | {"edited": bool(edited), "layout_note": " ".join(dict.fromkeys(doubts)) or None}
+    return replace(result, summary=[*result.summary, *dict.fromkeys(doubts + sentences)], _data=data)
+
+
+def layout_refusal(name: str, doubt: LayoutDoubt, better: BetterLayout) -> str:
+    return (
+        f"The layout of {name} seems to be wrong. {_comparison(doubt, better)} {_example(doubt)} Make that change "
+        'and give the layout again, or add "insist": true to it if it is right as it is.'
+    )
+
+
+def layout_note(doubt: LayoutDoubt) -> str:
+    if doubt.better:
+        return f"This layout was insisted on, though it seems to be wrong. {_comparison(doubt, doubt.better)}"
+    return (
+        f"Accuracy is near zero, so the layout may be wrong. {_example(doubt)} No nearby layout does far better, "
+        "so check the token ids."
+    )
+
+
+def _comparison(doubt: LayoutDoubt, better: BetterLayout) -> str:
+    return (
+        f"The model gets {share_of(doubt.accuracy)} sums right. With {json.dumps(better.changes)} in the layout, "
+        f"it gets {share_of(better.accuracy)} right."
+    )
+
+
+def _example(doubt: LayoutDoubt) -> str:
+    return (
+        f"For {doubt.problem} the model was fed {doubt.fed}; {doubt.expected} was expected, "
+        f"and {doubt.came_back} came back."
+    )
