@@ -103,6 +103,24 @@ def test_a_preempted_job_resumes_by_itself(study, tmp_path, how):
     assert_same_as_local(study, out)
 
 
+def test_jobs_wait_for_nodes_that_are_down(study, tmp_path):
+    study.with_name("open").touch()
+    reasons = []
+
+    def bring_the_nodes_back(event):
+        if "waiting" in event.stage and not reasons:
+            reasons.append(event.stage)
+            slurm("scontrol", "update", "PartitionName=test", "MaxNodes=UNLIMITED")
+
+    # A partition that has no node to give makes Slurm name the same reason as nodes that are down do.
+    slurm("scontrol", "update", "PartitionName=test", "MaxNodes=0")
+    try:
+        found = interp.run_study(study, out=tmp_path / "out", executor="slurm", jobs=1, progress=bring_the_nodes_back)
+    finally:
+        slurm("scontrol", "update", "PartitionName=test", "MaxNodes=UNLIMITED")
+    assert (reasons, found.failed) == (["training on Slurm (waiting: PartitionNodeLimit)"], [])
+
+
 def test_an_unknown_partition_is_bad_input(study, tmp_path):
     study.write_text(STUDY.replace('"test"', '"nowhere"'))
     with pytest.raises(interp.InputError, match="Slurm refused"):

@@ -118,6 +118,35 @@ def test_a_job_that_can_never_start_is_cancelled_with_its_reason(cluster):
     assert len(cluster.calls("scancel")) == 1
 
 
+@pytest.mark.parametrize("answer", ["7|PENDING|PartitionNodeLimit", "7_0|RUNNING|None\n7_1|PENDING|InvalidAccount"])
+def test_jobs_that_may_yet_run_are_not_cancelled(cluster, monkeypatch, answer):
+    after_the_queue_empties(cluster, monkeypatch)
+    assert not cluster.run([answer]).failed
+    assert cluster.calls("scancel") == []
+
+
+@pytest.mark.parametrize("spelling", ["clusters", "cluster"])
+def test_every_command_goes_to_the_cluster_that_was_named(cluster, monkeypatch, spelling):
+    monkeypatch.setenv("SLURM_CLUSTERS", "another")
+    with pytest.raises(InputError, match="can never start"):
+        cluster.run(["CLUSTER: far\n7|PENDING|PartitionTimeLimit"], {"sbatch": {spelling: "far"}})
+    (submitted,), (cancelled,) = cluster.calls("sbatch"), cluster.calls("scancel")
+    assert "#SBATCH --clusters=far\n" in submitted["script"]
+    assert "SLURM_CLUSTERS" not in submitted["env"]  # It would overrule the script.
+    assert all("--clusters=far" in call["arguments"] for call in [*cluster.calls("squeue"), cancelled])
+
+
+def test_the_heading_of_a_cluster_is_no_job(cluster):
+    (cluster.folder / "bin/queue.json").write_text(json.dumps(["CLUSTER: far"]))
+    assert not queue.Queue("name").is_busy()
+
+
+def test_jobs_are_not_said_to_be_cancelled_when_scancel_fails(cluster):
+    (cluster.folder / "bin/scancel").write_text("#!/bin/sh\nexit 1")
+    with pytest.raises(InputError, match="scancel failed.*scancel --name=interp-"):
+        cluster.run(["7|PENDING|PartitionTimeLimit"])
+
+
 def test_the_queue_is_asked_less_and_less_often(monkeypatch):
     now, asked = [0.0], []
     monkeypatch.setattr(queue.time, "monotonic", lambda: now[0])

@@ -63,7 +63,7 @@ def train(
     plan: Callable[[], Sequence[Stack]], options: SlurmOptions, folder: StudyFolder, progress: OnProgress
 ) -> dict[Path, str]:
     """Why each run that failed did. Jobs outlive a killed command, so `plan` is called once those have ended."""
-    queue = Queue("interp-" + hashlib.sha256(bytes(folder.path.resolve())).hexdigest()[:8])
+    queue = Queue("interp-" + hashlib.sha256(bytes(folder.path.resolve())).hexdigest()[:8], options.clusters)
 
     def show(stage: str, done: int = 0, total: int = 1) -> bool:
         progress(Progress(f"{stage} (waiting: {queue.holdup})" if queue.holdup else stage, done, total))
@@ -120,6 +120,8 @@ def _outside_any_allocation(options: SlurmOptions) -> Iterator[None]:
 
     defaults = [f"SBATCH_{name.upper()}" for name in _USERS_DEFAULTS if name not in options.for_sbatch()]
     kept = {name: os.environ[name] for name in (*_WHERE_SLURM_IS, *defaults) if name in os.environ}
+    if options.clusters:
+        kept.pop("SLURM_CLUSTERS", None)  # For sbatch, this variable would overrule the study file.
     with clean_env():
         os.environ.update(kept)
         yield

@@ -27,6 +27,8 @@ def _minutes(time: Any) -> Any:
 
 def _sbatch_options(given: dict[str, str | int | bool]) -> dict[str, str | int | bool]:
     options = {name.lstrip("-").replace("_", "-"): value for name, value in given.items()}
+    if "cluster" in options:  # sbatch takes both spellings.
+        options.setdefault("clusters", options.pop("cluster"))
     for name, value in options.items():
         if name in _OURS:
             raise InputError(f"interp sets --{name} itself. Leave it out.")
@@ -48,6 +50,11 @@ class SlurmOptions(Settings):
     memory_gb: int | None = Field(default=None, ge=1)
     max_parallel: int = Field(default=256, ge=1)
     sbatch: Annotated[dict[str, str | int | bool], AfterValidator(_sbatch_options)] = {}
+
+    @property
+    def clusters(self) -> str | None:
+        """Where the jobs go, if not to the default cluster. Every command of Slurm's must be told."""
+        return str(self.sbatch["clusters"]) if self.sbatch.get("clusters") else None
 
     def for_sbatch(self) -> dict[str, str | int | bool]:
         named = {"partition": self.partition, "account": self.account, "qos": self.qos, "constraint": self.constraint}

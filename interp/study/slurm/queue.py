@@ -20,9 +20,9 @@ _ENDED = {
     "PREEMPTED",
     "TIMEOUT",
 }
-# Reasons for waiting that no amount of it will change.
+# Reasons for waiting that no amount of it will change. PartitionNodeLimit is not one: nodes may only be down.
 _NEVER = re.compile(
-    r"Partition(TimeLimit|NodeLimit|Config)|BadConstraints|DependencyNeverSatisfied|Invalid(QOS|Account)"
+    r"Partition(TimeLimit|Config)|BadConstraints|DependencyNeverSatisfied|Invalid(QOS|Account)"
     r"|(QOS|Account)NotAllowed|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+|MaxMemPerLimit"
 )
 # The controller serves everyone, so it is asked less and less often. Our own files are looked at in between.
@@ -44,8 +44,9 @@ class Entry:
 
 
 class Queue:
-    def __init__(self, job_name: str) -> None:
+    def __init__(self, job_name: str, clusters: str | None = None) -> None:
         self.job_name = job_name
+        self._our_jobs = [f"--name={job_name}", *([f"--clusters={clusters}"] if clusters else [])]
         self.entries: list[Entry] = []
         self._answered_at: float | None = None
         self._failures = 0
@@ -53,7 +54,7 @@ class Queue:
     def _call(self, *command: str) -> subprocess.CompletedProcess[str]:
         """Without the user's defaults for these commands, which are filters."""
         env = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
-        arguments = [*command, "--name", self.job_name]
+        arguments = [*command, *self._our_jobs]
         try:
             return subprocess.run(arguments, capture_output=True, text=True, env=env, timeout=_ANSWER_SECONDS)
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -66,17 +67,21 @@ class Queue:
             self._bear_with(asked.stderr)
             return True
         self._answered_at, self._failures = time.monotonic(), 0
-        self.entries = [
-            Entry(*f"{line.strip()}||".split("|")[:3]) for line in asked.stdout.splitlines() if line.strip()
-        ]
-        for entry in self.entries:
-            if entry.state == "PENDING" and _NEVER.fullmatch(entry.reason):
-                self.cancel()
-                raise InputError(
-                    f"Slurm job {entry.job} can never start ({entry.reason}), so the jobs were cancelled. "
-                    "Change [slurm] in the study file to what the cluster allows."
-                )
-        return any(entry.is_live for entry in self.entries)
+        # A line without a bar is a heading, such as "CLUSTER: name", which --noheader does not always remove.
+        self.entries = [Entry(*f"{line.strip()}|".split("|")[:3]) for line in asked.stdout.splitlines() if "|" in line]
+        live = [entry for entry in self.entries if entry.is_live]
+        if all(entry.state == "PENDING" for entry in live):  # Cancelling would also stop a job that is running.
+            self._refuse_if_hopeless(live)
+        return bool(live)
+
+    def _refuse_if_hopeless(self, waiting: list[Entry]) -> None:
+        if stuck := next((entry for entry in waiting if _NEVER.fullmatch(entry.reason)), None):
+            by_hand = f"and scancel failed. Cancel the jobs with `scancel {' '.join(self._our_jobs)}`"
+            outcome = "so the jobs were cancelled" if self.cancel() else by_hand
+            raise InputError(
+                f"Slurm job {stuck.job} can never start ({stuck.reason}), {outcome}. "
+                "Change [slurm] in the study file to what the cluster allows."
+            )
 
     def _bear_with(self, complaint: str) -> None:
         self._failures += 1
@@ -110,5 +115,6 @@ class Queue:
                     ask_at, pause = 0, _TICK_SECONDS
                 time.sleep(_TICK_SECONDS)
 
-    def cancel(self) -> None:
-        self._call("scancel")
+    def cancel(self) -> bool:
+        """Whether Slurm took the request."""
+        return self._call("scancel").returncode == 0
