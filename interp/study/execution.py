@@ -1,5 +1,6 @@
 """Do the runs that are not done: here, or on Slurm."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +8,9 @@ from pathlib import Path
 import torch
 
 from interp import machine
-from interp.errors import check_range, choose
-from interp.model.engines import advise
+from interp.errors import check_range, choose, normal_name
+from interp.model.engines import SlowerEngineWarning, advise
+from interp.model.engines.fused.engine import FusedEngine
 from interp.progress import OnProgress, Progress
 from interp.runs.fitting import Job
 from interp.study import scheduling
@@ -20,6 +22,7 @@ from interp.study.slurm.options import SlurmOptions
 from interp.study.workers import Failed, SpareWork, Workers
 from interp.training import cost
 from interp.training.recipes import RunSpec
+from interp.views.words import counted
 
 _MAX_JOBS = 1024
 _MOST_ON_A_LOGIN_NODE = 2
@@ -90,7 +93,10 @@ class Executor:
     ) -> dict[Path, str]:
         """Why each run that failed did."""
         if self.cluster:
-            return array.train(lambda: self.stacks(jobs), self.cluster, folder, progress)
+            fresh = [job for job in jobs if not job.folder.started]  # A run that is resumed keeps its engine.
+            failed = array.train(lambda: self.stacks(jobs), self.cluster, folder, progress)
+            self._tell_of_slow_nodes([job for job in fresh if job.path not in failed], folder)
+            return failed
 
         planned, failures = self.stacks(jobs), dict[Path, str]()
         done, total = [0] * len(planned), sum(stack.steps for stack in planned)
@@ -106,3 +112,17 @@ class Executor:
             failures |= outcome
             advance(index, stack.steps)
         return failures
+
+    def _tell_of_slow_nodes(self, trained: Sequence[Job], folder: StudyFolder) -> None:
+        """A compute node gives its advice to its log, which nobody reads when all the runs finish."""
+        if normal_name(self.engine) != "auto" or self.devices != ("cpu",):
+            return
+        records = [job.folder.read_record().trained for job in trained if job.folder.finished]
+        if slow := sum(record is not None and record.engine != FusedEngine.name for record in records):
+            warnings.warn(
+                f"The compute nodes could not use the fused engine for {counted(slow, 'run')}, so they used a slower "
+                "one. The results are right. The fused engine needs a C compiler on each node, and a build that passes "
+                f"its check; the logs in {folder.slurm_logs} say which was missing.",
+                SlowerEngineWarning,
+                stacklevel=2,
+            )

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from interp import machine
 from interp.errors import InputError
+from interp.model.engines import advise
 from interp.model.engines.optimiser import State
 from interp.runs.fitting import Job, fit
 from interp.training import cost, loop
@@ -43,6 +44,7 @@ class Stack:
     ) -> dict[Path, str]:
         """Train, and say why each run that failed did."""
         device = self.devices[worker % len(self.devices)]
+        advise(self.engine, device)  # A compute node may lack the compiler that the login node has.
         failures = fit(self.jobs, self.engine, device, 1, lambda p: notify(p.done * len(self.jobs)), wait)
         return {path: str(error) for path, error in failures.items()}
 

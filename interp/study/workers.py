@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -25,6 +26,7 @@ import psutil
 
 from interp import machine
 from interp.errors import InputError
+from interp.model.engines import SlowerEngineWarning
 
 _WATCH_SECONDS = 0.1  # how long a worker may outlive a killed parent
 
@@ -150,6 +152,7 @@ def serve(parent_id: int) -> None:
     """
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A stray print must not corrupt the replies.
+    warnings.simplefilter("ignore", SlowerEngineWarning)  # The parent, on this same machine, has given it.
     gc.set_threshold(100_000)  # or the collector walks all of torch's objects again and again
     threading.Thread(target=_end_with, args=(parent_id,), daemon=True).start()
     with suppress(EOFError, BrokenPipeError):

@@ -1,17 +1,26 @@
 import json
+import multiprocessing
 import os
+import pickle
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import INTERP, RUNNABLE, jittered
+from helpers import DATA, INTERP, RUNNABLE, jittered
 
 from interp import machine
-from interp.model.engines.fused import build
+from interp.model.engines.fused import build, check
+from interp.model.engines.fused.engine import _in_threads
 from interp.model.weights import unflatten
+from interp.progress import quietly
+from interp.runs.fitting import Job
+from interp.study.execution import Executor
+from interp.study.folder import StudyFolder
+from interp.study.slurm.options import SlurmOptions
 from interp.task import sampling
 from interp.training.recipes import build_spec
 
@@ -20,7 +29,15 @@ pytestmark = pytest.mark.skipif("fused" not in RUNNABLE, reason="needs a C compi
 # Narrower vectors than this machine's: those of SSE, which are as wide as NEON's, and of AVX2.
 NARROWER = ["-march=x86-64"] if platform.machine() == "x86_64" else []
 NARROWER += ["-march=x86-64-v3"] if torch.backends.cpu.get_cpu_capability() == "AVX512" else []
-LOAD = "from interp.model.engines.fused import build; print(build.library())"
+# The check of a new build takes seconds, so the test of the cache only counts how often it is asked for.
+LOAD = """
+import sys
+from interp.model.engines.fused import build
+checks = []
+build._check = lambda path: checks.append(path)
+print(build.library(), len(checks), "transformer_lens" in sys.modules)
+"""
+MINGW = shutil.which("x86_64-w64-mingw32-gcc")
 
 
 def gradient_of(settings, threads=1):
@@ -90,20 +107,102 @@ def test_the_cache_serves_builds_at_once_and_survives_damage_and_being_unwritabl
     def load(cache, at_once=1):
         environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
         started = [subprocess.Popen([sys.executable, "-c", LOAD], env=environment, stdout=-1) for _ in range(at_once)]
-        assert all(process.communicate()[0].startswith(b"<CDLL") for process in started)
+        printed = [process.communicate()[0].split() for process in started]
+        assert all((words[0], words[-1]) == (b"<CDLL", b"False") for words in printed)
+        return sum(int(words[-2]) for words in printed)
 
-    load(tmp_path, at_once=3)
-    (library,) = (tmp_path / "interp").iterdir()
+    assert load(tmp_path, at_once=3) >= 1
+    outcome, library = sorted((tmp_path / "interp").iterdir(), key=lambda path: path.suffix)
     whole, built_at = library.read_bytes(), library.stat().st_mtime_ns
-    load(tmp_path)
+    assert load(tmp_path) == 0
     assert library.stat().st_mtime_ns == built_at
     library.write_bytes(whole[:5000])
-    load(tmp_path)
+    outcome.write_bytes(b"")
+    assert load(tmp_path) == 1
     assert library.read_bytes() == whole
-    load(library)  # a file, so no folder can be made there, even by root
+    assert load(library) == 1  # a file, so no folder can be made there, even by root
 
 
-@pytest.mark.parametrize(("compiler", "reason"), [("no-such-compiler", "was not found"), ("false", "false failed")])
+def test_a_fast_math_build_is_never_loaded_and_the_answers_stay_right():
+    script = f"""
+import sys, interp
+scores = [
+    interp.evaluate(interp.load_run({str(DATA / "textbook-one-layer")!r}, engine=engine), problems=500).table
+    for engine in ("auto", "auto", "stacked")
+]
+assert scores[0].equals(scores[2])
+assert sys.float_info.min / 2 > 0
+"""
+    environment = os.environ | {"INTERP_CFLAGS": "-ffast-math"}
+    ended = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    assert ended.stderr.count("failed its check") == 1
+    assert "-ffast-math" in ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "fault"),
+    [
+        ("shifted - rounder", "x * 1.44269504f", "logits"),  # as -ffast-math simplifies it
+        ("gate + x * density", "gate", "gradients"),
+        ("shrink = 1;", "shrink = 1; else shrink *= 2;", "optimiser step"),
+        ("*loss += weight * cross_entropy(", "*loss += weight * finite_cross_entropy(", "not finite"),
+    ],
+)
+def test_the_check_finds_a_fault_in_any_part_of_the_kernel(tmp_path, right, wrong, fault):
+    for source in build.SOURCES.glob("*.[ch]"):
+        (tmp_path / source.name).write_text(source.read_text().replace(right, wrong))
+    hide_nan = "-Dfinite_cross_entropy(...)=fminf(cross_entropy(__VA_ARGS__), 1e30f)"
+    subprocess.run(["cc", hide_nan, "-fPIC", "-shared", "kernel.c", "-lm", "-o", "k.so"], cwd=tmp_path, check=True)
+    assert fault in check.fault_of(tmp_path / "k.so")
+
+
+def test_a_build_that_crashes_ends_only_its_check(tmp_path):
+    (tmp_path / "k.c").write_text("__attribute__((constructor)) void crash(void) { __builtin_abort(); }")
+    subprocess.run(["cc", "-fPIC", "-shared", "k.c", "-o", "k.so"], cwd=tmp_path, check=True)
+    assert "crashed with SIGABRT" in build._load_if_sound(tmp_path / "k.so").reason
+
+
+@pytest.mark.skipif(not MINGW, reason="needs MinGW")
+def test_the_kernel_builds_for_windows(tmp_path):
+    subprocess.run([MINGW, "-shared", build.SOURCES / "kernel.c", "-o", tmp_path / "kernel.dll"], check=True)
+
+
+def test_a_compilers_path_keeps_its_backslashes_on_windows(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert build._words(r"C:\Users\O'Neil\gcc.exe -m64") == [r"C:\Users\O'Neil\gcc.exe", "-m64"]
+    assert build._words(r'"C:\Program Files\clang.exe" -m64') == [r"C:\Program Files\clang.exe", "-m64"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_use_threads_too():
+    gradient_of({}, threads=3)
+    child = multiprocessing.get_context("fork").Process(target=_in_threads, args=(lambda *_: 0, [slice(1)] * 2))
+    child.start()
+    child.join(10)
+    child.kill()
+    assert child.exitcode == 0
+
+
+def test_a_compute_node_without_a_compiler_says_so_there_and_where_the_study_was_started(tmp_path, monkeypatch):
+    def on_a_node(plan, *_):
+        script = "import pickle, sys; pickle.load(sys.stdin.buffer)()"
+        (stack,) = plan()
+        node = {"env": os.environ | {"CC": "none"}, "input": pickle.dumps(stack), "capture_output": True}
+        assert b"needs a C compiler" in subprocess.run([sys.executable, "-c", script], **node, check=True).stderr
+        return {}
+
+    monkeypatch.setattr("interp.study.slurm.array.train", on_a_node)
+    jobs = [Job(build_spec({"digits": 1, "steps": 2}, []), tmp_path / "run", "baseline", ())]
+    executor = Executor("auto", ("cpu",), 1, 1 << 30, SlurmOptions())
+    with pytest.warns(UserWarning, match="could not use the fused engine for 1 run"):
+        executor.train(jobs, StudyFolder(tmp_path), None, quietly, None)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "reason"), [("no-such-compiler", "was not found"), ("false", "false failed"), ('"cc', "quotation")]
+)
 def test_without_a_working_compiler_fused_is_refused_with_the_reason(cli, monkeypatch, compiler, reason):
     monkeypatch.setenv("CC", compiler)
     ended = cli("train", "--engine", "fused", "--device", "cpu")

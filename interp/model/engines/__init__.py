@@ -15,6 +15,10 @@ ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (FusedEngi
 _GIVEN: set[str] = set()
 
 
+class SlowerEngineWarning(UserWarning):
+    """`auto` could not have the fastest engine. The results are right all the same."""
+
+
 def can_run(name: str, spec: ModelSpec, layout: Layout, device: str) -> bool:
     return name in ENGINES and ENGINES[name].obstacle(spec, layout, device) is None
 
@@ -22,15 +26,16 @@ def can_run(name: str, spec: ModelSpec, layout: Layout, device: str) -> bool:
 def find_engine(name: str, spec: ModelSpec, layout: Layout, device: str) -> type[Engine]:
     name = choose("engine", name, ["auto", *ENGINES])
     if name == "auto":
+        advise(name, device, training=False)
         return next(engine for engine in ENGINES.values() if can_run(engine.name, spec, layout, device))
     if obstacle := ENGINES[name].obstacle(spec, layout, device):
         raise InputError(f"The {name} engine {obstacle}. Use --engine auto.")
     return ENGINES[name]
 
 
-def advise(name: str, device: str) -> None:
+def advise(name: str, device: str, training: bool = True) -> None:
     """Say, once in a process, how `auto` could have had a faster engine."""
     for engine in ENGINES.values() if normal_name(name) == "auto" else ():
-        if (advice := engine.advice(device)) and advice not in _GIVEN:
+        if (advice := engine.advice(device, training)) and advice not in _GIVEN:
             _GIVEN.add(advice)
-            warnings.warn(advice, stacklevel=4)
+            warnings.warn(advice, SlowerEngineWarning, stacklevel=4)

@@ -37,8 +37,8 @@ class Engine(ABC):
         return None
 
     @classmethod
-    def advice(cls, device: str) -> str | None:
-        """What a user could install to get this engine, if that is all that it lacks."""
+    def advice(cls, device: str, training: bool) -> str | None:
+        """What a user could do to get this engine, if that is all that it lacks."""
         return None
 
     def at_length(self, digits: int) -> Self:

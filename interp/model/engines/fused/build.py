@@ -3,14 +3,20 @@
 A build is cached for each user, under a name made of two hashes. The first is of the source, the
 compiler, its flags and the processor, so unlike machines can share a home folder. The second is of
 the library itself, so a damaged one is never loaded. It gets that name only when it is whole.
+
+A compiler or a flag can make the kernel compute wrongly, so no build is loaded until it has passed
+`check.py`. The outcome is kept in a small file beside the build.
 """
 
 import ctypes
 import hashlib
+import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +24,7 @@ from functools import cache
 from pathlib import Path
 
 import platformdirs
+import torch
 
 from interp.errors import shorten
 
@@ -27,11 +34,15 @@ _FLAGS = ("-O3", "-std=gnu11", "-fno-math-errno", "-ffp-contract=fast", "-fPIC",
 # Compilers differ in how they are told to use all that this processor has.
 _THIS_PROCESSOR = ("-march=native", "-mcpu=native")
 _SECONDS_TO_WAIT = 300
+# A check that ends with one of these was ended by the library. Any other signal came from outside.
+_CRASHES = (signal.SIGILL, signal.SIGSEGV, signal.SIGFPE, signal.SIGABRT)
+CANNOT_LOAD = 3  # the check's exit status if the system refuses the file, as in a folder where nothing may run
 
 
 @dataclass(frozen=True)
 class Unavailable:
-    reason: str
+    reason: str  # It completes "The fused engine ...".
+    is_faulty: bool = False  # It was built, but cannot be trusted.
 
 
 def library() -> ctypes.CDLL | Unavailable:
@@ -41,24 +52,43 @@ def library() -> ctypes.CDLL | Unavailable:
 
 @cache
 def _library(named_compiler: str, target: str) -> ctypes.CDLL | Unavailable:
-    candidates = [shlex.split(named_compiler)] if named_compiler.strip() else [["cc"], ["gcc"], ["clang"]]
+    try:
+        # The whole of CC may be one path with spaces in it.
+        named = [named_compiler] if shutil.which(named_compiler) else _words(named_compiler)
+        flags = _words(target)
+    except ValueError:
+        return Unavailable("cannot be built, since CC or INTERP_CFLAGS has an unclosed quotation or escape")
+    candidates = [named] if named else [["cc"], ["gcc"], ["clang"]]
     compiler = next((command for command in candidates if shutil.which(command[0])), None)
     if compiler is None:
-        return Unavailable(
-            "none was found" if len(candidates) > 1 else f"CC is {named_compiler!r}, which was not found"
-        )
+        return _no_compiler(f"CC is '{named_compiler}', which was not found" if named else "none was found")
     try:
-        command = [*compiler, *(shlex.split(target) or _target(compiler))]
+        command = [*compiler, *(flags or _target(compiler))]
         return _load_or_build([*command, *_FLAGS], _macros(tuple(command)))
     except subprocess.CalledProcessError as error:
         said = " ".join(error.stderr.decode(errors="replace").split())
-        return Unavailable(f"{compiler[0]} failed ({shorten(said or f'status {error.returncode}', 160)})")
+        return _no_compiler(f"{compiler[0]} failed ({shorten(said or f'status {error.returncode}', 160)})")
     except (OSError, subprocess.TimeoutExpired) as error:
-        return Unavailable(f"building with {compiler[0]} failed ({shorten(error, 160)})")
+        return _no_compiler(f"building with {compiler[0]} failed ({shorten(error, 160)})")
 
 
-def _run(command: list[str]) -> bytes:
-    return subprocess.run(command, input=b"", capture_output=True, check=True, timeout=_SECONDS_TO_WAIT).stdout
+def _no_compiler(detail: str) -> Unavailable:
+    return Unavailable(f"needs a C compiler, GCC or Clang, and {detail}")
+
+
+def _words(command: str) -> list[str]:
+    """Split as this system's shell would. On Windows, backslashes and apostrophes are ordinary parts of a path."""
+    reader = shlex.shlex(command, posix=True)
+    reader.whitespace_split, reader.commenters = True, ""
+    if sys.platform == "win32":
+        reader.escape, reader.quotes = "", '"'
+    return list(reader)
+
+
+def _run(command: list[str], **variables: str) -> bytes:
+    return subprocess.run(
+        command, input=b"", capture_output=True, check=True, timeout=_SECONDS_TO_WAIT, env=os.environ | variables
+    ).stdout
 
 
 def _target(compiler: list[str]) -> list[str]:
@@ -75,23 +105,60 @@ def _macros(command: tuple[str, ...]) -> bytes:
     return _run([*command, "-dM", "-E", "-x", "c", "-"])
 
 
-def _load_or_build(command: list[str], identity: bytes) -> ctypes.CDLL:
+def _load_or_build(command: list[str], identity: bytes) -> ctypes.CDLL | Unavailable:
     sources = [path.read_bytes() for path in sorted(SOURCES.glob("*.[ch]"))]
     key = _digest(b"\0".join([*sources, shlex.join(command).encode(), *sorted(identity.splitlines())]))
     folder = platformdirs.user_cache_path("interp")
     with suppress(OSError):
         for path in folder.glob(f"kernel-{key}-*.so"):
             if path.stem.endswith(_digest(path.read_bytes())):
-                return ctypes.CDLL(str(path))
+                return _load_if_sound(path)
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         built = Path(scratch, "kernel.so")
         _run([*command, "-o", str(built), str(SOURCES / "kernel.c"), "-lm"])
         content = built.read_bytes()
         try:
-            return ctypes.CDLL(str(_store(folder / f"kernel-{key}-{_digest(content)}.so", content)))
-        except OSError:  # A cache that cannot be written to only costs a build in each process.
-            return ctypes.CDLL(str(built))
+            return _load_if_sound(_store(folder / f"kernel-{key}-{_digest(content)}.so", content))
+        except OSError:  # A cache that cannot be used only costs a build and a check in each process.
+            return _load_if_sound(built)
+
+
+def _load_if_sound(path: Path) -> ctypes.CDLL | Unavailable:
+    try:
+        fault = _remembered_fault(path)
+    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        # The machine may only have been short of memory or time, so the next start tries again.
+        last_lines = (error.stderr or b"").decode(errors="replace").splitlines()[-1:]
+        fault = f"the check did not finish ({shorten(''.join(last_lines) or 'it was stopped', 160)})"
+    if fault is None:
+        return ctypes.CDLL(str(path))
+    return Unavailable(f"was built, but failed its check: {fault}", is_faulty=True)
+
+
+def _remembered_fault(path: Path) -> str | None:
+    """An outcome holds for one version of the check, and for one kind of processor: an older one may crash."""
+    conditions = (SOURCES / "check.py").read_bytes() + torch.backends.cpu.get_cpu_capability().encode()
+    record = path.with_name(f"{path.stem}-{_digest(conditions)}.json")
+    with suppress(OSError, ValueError, LookupError, TypeError):  # It is missing or damaged.
+        return json.loads(record.read_bytes())["fault"]
+    fault = _check(path)
+    with suppress(OSError):
+        _store(record, json.dumps({"fault": fault}).encode())
+    return fault
+
+
+def _check(path: Path) -> str | None:
+    command = [sys.executable, "-P", "-m", "interp.model.engines.fused.check", str(path)]
+    try:
+        printed = _run(command, PYTHONPATH=os.pathsep.join(filter(None, sys.path)))
+    except subprocess.CalledProcessError as error:
+        if error.returncode == CANNOT_LOAD:
+            raise OSError(f"the system would not load {path}") from None
+        if -error.returncode not in _CRASHES:
+            raise
+        return f"it crashed with {signal.Signals(-error.returncode).name}"
+    return json.loads(printed.splitlines()[-1])
 
 
 def _store(path: Path, content: bytes) -> Path:

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_float, c_int64, c_void_p
@@ -92,17 +93,30 @@ class FusedEngine(Engine):
         if device != "cpu":
             return f"runs on the CPU, not on {device}"
         if isinstance(found := build.library(), build.Unavailable):
-            return f"needs a C compiler, GCC or Clang, and {found.reason}"
+            return found.reason
         return None
 
     @classmethod
-    def advice(cls, device: str) -> str | None:
+    def advice(cls, device: str, training: bool) -> str | None:
+        """A missing compiler matters only to training. A build that computes wrongly is always worth telling of."""
         if device != "cpu" or not isinstance(found := build.library(), build.Unavailable):
             return None
-        return (
-            f"The fused engine, which trains several times faster, needs a C compiler, and {found.reason}. "
-            "Install GCC or Clang (apt install gcc; xcode-select --install), or give --engine stacked to hide this."
+        if not (training or found.is_faulty):
+            return None
+        fix = (
+            "Take flags such as -ffast-math out of INTERP_CFLAGS and CC, or set CC to GCC or Clang"
+            if found.is_faulty
+            else "Install GCC or Clang (apt install gcc; xcode-select --install)"
         )
+        return (
+            f"The fused engine {found.reason}. Another engine is used, which is right but several times slower. "
+            f"{fix}. To train without this note, give --engine stacked."
+        )
+
+    def _kernel(self) -> ctypes.CDLL:
+        found = build.library()
+        assert isinstance(found, ctypes.CDLL)
+        return found
 
     def __getstate__(self) -> dict[str, object]:
         """A copy makes pointers of its own."""
@@ -150,7 +164,7 @@ class FusedEngine(Engine):
     def _logits_of_one(self, weights: Float[Tensor, "parameter"], inputs: _Inputs, out: Tensor) -> None:
         def run(_: int, rows: slice) -> int:
             batch = inputs.batch(rows)
-            return _kernel().logits(byref(self._model), self._pointer(weights), byref(batch), _address(out[rows]))
+            return self._kernel().logits(byref(self._model), self._pointer(weights), byref(batch), _address(out[rows]))
 
         _in_threads(run, self._parts(len(out), inputs.length))
 
@@ -166,7 +180,9 @@ class FusedEngine(Engine):
 
         def run(part: int, rows: slice) -> int:
             batch, outputs = inputs.batch(rows), (byref(losses[part]), self._pointer(gradients[part]))
-            return _kernel().add_gradient(byref(self._model), self._pointer(weights), byref(batch), weight, *outputs)
+            return self._kernel().add_gradient(
+                byref(self._model), self._pointer(weights), byref(batch), weight, *outputs
+            )
 
         _in_threads(run, parts)
         return sum(loss.value for loss in losses), sum(gradients[1:], start=gradients[0])
@@ -185,7 +201,7 @@ class FusedEngine(Engine):
                 loss, gradient = self.gradient(
                     tensors[0], tokens[seed], first, None if labels is None else labels[seed]
                 )
-                _kernel().update(byref(settings), c_int64(self._size), *map(self._pointer, (*tensors, gradient)))
+                self._kernel().update(byref(settings), c_int64(self._size), *map(self._pointer, (*tensors, gradient)))
                 loss_sums[seed] += loss
 
         return step
@@ -210,12 +226,6 @@ class FusedEngine(Engine):
         return [slice(start, start + size) for start in range(0, problems, size)]
 
 
-def _kernel() -> ctypes.CDLL:
-    found = build.library()
-    assert isinstance(found, ctypes.CDLL)
-    return found
-
-
 def _address(floats: Tensor) -> c_void_p:
     if floats.dtype != torch.float32 or not floats.is_cpu or not floats.is_contiguous():
         raise ValueError("The kernel takes contiguous float32 tensors on the CPU.")
@@ -235,6 +245,11 @@ def _ids(ids: Ids, lowest: int, count: int) -> Ids:
 @cache
 def _helpers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor()
+
+
+# A forked child inherits the pool but not its threads, and would wait for them for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
 def _in_threads(run: Callable[[int, slice], int], parts: list[slice]) -> None:

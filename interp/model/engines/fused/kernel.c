@@ -39,8 +39,18 @@ typedef struct {
 
 enum { BLOCKS_PER_LAYER = 20, OTHER_BLOCKS = 20 };
 
+/* Windows has no aligned_alloc, and what its own function gives must not be passed to free. */
+#ifdef _WIN32
+#include <malloc.h>
+static void *new_vectors(count vectors) { return _aligned_malloc(sizeof(vec) * vectors, sizeof(vec)); }
+static void free_vectors(void *block) { _aligned_free(block); }
+#else
+static void *new_vectors(count vectors) { return aligned_alloc(sizeof(vec), sizeof(vec) * vectors); }
+static void free_vectors(void *block) { free(block); }
+#endif
+
 static vec *allocate(Work *work, count vectors) {
-    void *block = aligned_alloc(sizeof(vec), sizeof(vec) * vectors);
+    void *block = new_vectors(vectors);
     work->out_of_memory |= !block;
     return work->blocks[work->used++] = block;
 }
@@ -174,7 +184,7 @@ static Work set_up(const Model *model, const float *weights, float *d_weights, c
 }
 
 static int clean_up(Work *work) {
-    for (count i = 0; i < work->used; i++) free(work->blocks[i]);
+    for (count i = 0; i < work->used; i++) free_vectors(work->blocks[i]);
     free(work->blocks);
     free(work->layers);
     return work->out_of_memory;

@@ -1,0 +1,111 @@
+"""Holding a new build of the kernel to the reference engine, before anything is trusted to it.
+
+`build` runs this in a process of its own. A bad library may crash, and merely loading one that was
+linked with -ffast-math changes the arithmetic of the whole process.
+"""
+
+import ctypes
+import json
+import math
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from interp.model.engines.base import Engine, Tokens
+from interp.model.engines.fused.build import CANNOT_LOAD
+from interp.model.engines.fused.engine import FusedEngine
+from interp.model.engines.optimiser import AdamW, Flat, State
+from interp.model.engines.reference import HookedEngine
+from interp.model.spec import ModelSpec
+from interp.model.weights import flatten, initial_weights, unflatten
+from interp.task import sampling
+from interp.task.layout import TaskSpec
+
+# Together these take every branch of the kernel. Odd sizes leave vectors and tiles partly filled.
+_SPECS = (
+    ModelSpec(),
+    ModelSpec(heads=3, d_model=21, d_mlp=19, activation="gelu", positions="alibi", attention_bias=True, tied=False),
+    ModelSpec(heads=2, d_model=12, d_mlp=7, activation="silu", positions="rotary", causal=False, hint="sum"),
+    ModelSpec(layers=1, heads=2, d_model=14, positions="columns", column_fade=50, layernorm=False, mlp=False),
+)
+_LAYOUT = TaskSpec().layout
+_PROBLEMS = 19  # one of the widest vectors, and a part of another
+_TOLERANCE = 1e-4  # Rounding alone gives differences of about 1e-6.
+# With no momentum and no clipping, a step leaves its gradient in the momentum.
+_KEEPS_THE_GRADIENT = AdamW(rate=0, beta1=0, beta2=0.9, weight_decay=0, clip=1e9)
+_USES_EVERY_SETTING = AdamW(rate=0.1, beta1=0.8, beta2=0.9, weight_decay=0.1, clip=0.5)
+# From no variance, AdamW would turn the rounding error of a gradient near zero into a whole step.
+_EARLIER_VARIANCE = 1e-3
+
+
+class _Candidate(FusedEngine):
+    def __init__(self, spec: ModelSpec, library: ctypes.CDLL) -> None:
+        super().__init__(spec, _LAYOUT, "cpu")
+        self._library = library
+
+    def _kernel(self) -> ctypes.CDLL:
+        return self._library
+
+
+def fault_of(path: Path) -> str | None:
+    """What is wrong with this library, or None if nothing is."""
+    before = _sensitive_sums()
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError:
+        sys.exit(CANNOT_LOAD)
+    if _sensitive_sums() != before:
+        return "loading it changes the floating-point arithmetic of the whole process"
+
+    tokens = _LAYOUT.encode(sampling.uniform(_LAYOUT.digits, _PROBLEMS))[None]
+    for spec in _SPECS:
+        candidate, reference = _Candidate(spec, library), HookedEngine(spec, _LAYOUT, "cpu")
+        weights = _generic_weights(reference)
+        expected = _results(reference, weights, tokens)
+        for name, computed in _results(candidate, weights, tokens).items():
+            difference = (computed - expected[name]).abs().max().item()
+            if math.isnan(difference) or difference > _TOLERANCE:
+                return f"it differs from the reference by {difference:.2g} in its {name}"
+        weights[0, 0] = math.nan
+        if _after_a_step(candidate, weights, tokens, _KEEPS_THE_GRADIENT).loss_sum.isfinite():
+            return "it hides a loss that is not finite"
+    return None
+
+
+def _sensitive_sums() -> list[str]:
+    """These change if tiny numbers are taken as zero, or if the rounding or the precision is changed."""
+    return [repr(number) for number in (sys.float_info.min / 2, math.sqrt(2), math.sqrt(3), np.longdouble(1) / 3)]
+
+
+def _generic_weights(engine: Engine) -> Flat:
+    """A zero bias or a gain of one could hide a fault, so noise is added to every weight."""
+    weights = flatten(engine.parameters, initial_weights(engine.parameters, seed=0, embedding_std=0.5))
+    return (weights + 0.05 * torch.randn(weights.shape, generator=sampling.generator(0)))[None]
+
+
+def _results(engine: Engine, weights: Flat, tokens: Tokens) -> dict[str, Float[Tensor, "..."]]:
+    logits = engine.logits(unflatten(engine.parameters, weights), tokens[..., :-1], first=0)
+    measured = _after_a_step(engine, weights, tokens, _KEEPS_THE_GRADIENT)
+    trained = _after_a_step(engine, weights, tokens, _USES_EVERY_SETTING)
+    return {
+        "logits": logits,
+        "loss": measured.loss_sum,
+        "gradients": measured.momentum,
+        "optimiser step": torch.cat([trained.weights, trained.momentum, trained.variance.sqrt()]),
+    }
+
+
+def _after_a_step(engine: Engine, weights: Flat, tokens: Tokens, optimiser: AdamW) -> State:
+    state = State.start(weights.clone())
+    state.variance += _EARLIER_VARIANCE
+    engine.training_step(state, _LAYOUT.first_query)(tokens, engine.labels(tokens), optimiser)
+    return state
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    print(json.dumps(fault_of(Path(sys.argv[1]))))
