@@ -55,13 +55,17 @@ def minimal_pairs(
 
 def unrelated_pairs(pool: Problems, column: int, count: int) -> tuple[Problems, Problems]:
     """Bases and donors that have nothing to do with each other, with each pairing of their carries equally often."""
-    carries = pool.carry_in[:, column]
-    by_carry = torch.nonzero(~carries)[:, 0], torch.nonzero(carries)[:, 0]
+    return balanced_pairs(pool, pool.carry_in[:, column], count)
+
+
+def balanced_pairs(pool: Problems, variable: Bool[Tensor, "problem"], count: int) -> tuple[Problems, Problems]:
+    """The same, for any variable that is true or false of each problem in the pool."""
+    by_value = torch.nonzero(~variable)[:, 0], torch.nonzero(variable)[:, 0]
     turn = torch.arange(count)
 
-    def picked(has_carry: Bool[Tensor, "pair"], place: Int[Tensor, "pair"]) -> Problems:
-        without, with_carry = (rows[place % len(rows)] for rows in by_carry)
-        return pool[torch.where(has_carry, with_carry, without)]
+    def picked(is_true: Bool[Tensor, "pair"], place: Int[Tensor, "pair"]) -> Problems:
+        if_false, if_true = (rows[place % len(rows)] for rows in by_value)
+        return pool[torch.where(is_true, if_true, if_false)]
 
     return picked(turn % 2 == 1, turn // 2), picked(turn % 4 >= 2, count // 2 + turn)
 

@@ -17,7 +17,6 @@ from interp.views import circuit_diagram, figures
 from interp.views.result import Chart, Result
 from interp.views.words import counted, listing, percent, share_of
 
-_IS_A_VARIABLE = 0.9
 _ROLES = {
     "fetches-digits": "fetches the digits of {}",
     "adds": "adds the digits of {}",
@@ -45,7 +44,7 @@ def show(network: Network, found: Circuit) -> Result:
     if len(parts):
         parts = parts.astype({"column": "Int64", "problems": "Int64"})
     carry = pd.DataFrame(
-        _interchange_row(found, variable, variable.best) | {"untrained": variable.untrained.value}
+        _interchange_row(found, variable, variable.best) | {"scrambled": variable.scrambled.value}
         for variable in found.carries
     )
     everywhere = pd.DataFrame(
@@ -159,14 +158,16 @@ def _carries(found: Circuit) -> Iterator[str]:
         spot = f"{best.site.label}, token {found.positions.roles[best.position]}"
         if column == found.positions.digits:
             claim = f"The carry into column {column} is that column's digit, so no swap can tell the two apart"
-        elif best.along_direction.low >= _IS_A_VARIABLE:
+        elif variable.is_shown:
             claim = f"The carry into column {column} is a variable"
+        elif not variable.control_holds:
+            claim = f"The search shows nothing about the carry into column {column}, since it finds a made-up one too"
         else:
             claim = f"The carry into column {column} is not shown to be one direction"
         yield (
             f"{claim}. At {spot}, one direction hands over an unrelated problem's carry in "
-            f"{share_of(best.along_direction)} pairs (changing nothing: about 50%; untrained: "
-            f"{percent(variable.untrained.value)})."
+            f"{share_of(best.along_direction)} pairs. The same search for a scrambled variable gets "
+            f"{percent(variable.scrambled.value)}, and changing nothing gets about 50%."
         )
 
 

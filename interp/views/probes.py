@@ -5,23 +5,23 @@ from functools import partial
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.analysis.internals.probes import Probing
+from interp.analysis.internals.probes import CONTROL_HIGHS, CONTROLS, Probing, at_best_sites
 from interp.subjects.networks.network import Network
 from interp.views import figures, geometry
 from interp.views.result import Chart, Result
 from interp.views.tables import with_labels
 from interp.views.words import listing, percent
 
-_CONTROLS = ("untrained", "tokens", "control")
+_IN_WORDS = {"untrained": "the untrained model", "tokens": "the raw tokens", "control": "the control task"}
 
 
 def show(network: Network, found: Probing) -> Result:
-    scores = with_labels(found.scores)
+    scores = _for_reading(found.scores)
     charts = {}
     for (feature, cases), table in scores.groupby(["feature", "cases"], sort=False):
         name = feature if cases == "all" else f"{feature}-{cases}"
         charts[name] = Chart(_caption(feature, cases), partial(_figure, table))
-    at_operands = with_labels(found.at_operands)
+    at_operands = _for_reading(found.at_operands)
     if len(at_operands):
         caption = "The same probe for each column's carry in, at the operand digit below it, where the carry is formed."
         charts["carry-in-at-operands"] = Chart(caption, partial(_figure, at_operands[at_operands["cases"] == "all"]))
@@ -29,11 +29,15 @@ def show(network: Network, found: Probing) -> Result:
     summary = [*findings(found), "A probe shows what can be read, not what is used: `interp patch` tests that."]
     tables = {
         "probes": scores,
-        "best_site": with_labels(found.best).drop(columns="problems"),
+        "best_site": _for_reading(at_best_sites(found.scores)).drop(columns="problems"),
         "at_operands": at_operands,
     }
     data = {"problems": found.scored_on, "probes": scores, "at_operands": at_operands, "given_away": found.given_away}
     return Result(f"Probes of {network.name}", summary, tables, data, charts, ("probes", "at_operands"))
+
+
+def _for_reading(scores: pd.DataFrame) -> pd.DataFrame:
+    return with_labels(scores.drop(columns=list(CONTROL_HIGHS.values()), errors="ignore"))
 
 
 def findings(found: Probing) -> list[str]:
@@ -41,16 +45,16 @@ def findings(found: Probing) -> list[str]:
         f"Class-balanced accuracy of linear probes, fitted on {found.fitted_on:,} problems and scored on "
         f"{found.scored_on:,} others, at the position that predicts each column."
     ]
-    carries = found.best[(found.best["feature"] == "carry-in") & (found.best["cases"] == "all")]
-    if len(carries):
-        sentences.append(_carry_sentence(carries))
-    if len(found.at_operands):
-        overall = found.at_operands[found.at_operands["cases"] == "all"]
-        best = overall.loc[overall.groupby("column")["accuracy"].idxmax()]
+    if len(carries := _best_carries(found.scores)):
         sentences.append(
-            f"At the operand digit where each is formed ({', '.join(best['token'])}), the carry is read at "
-            f"{percent(best['accuracy'].mean())}; the untrained model gives {percent(best['untrained'].mean())}, "
-            f"and the raw tokens {percent(best['tokens'].mean())}."
+            f"At its best site the carry in is read at {percent(carries['accuracy'].mean())}, averaged over columns. "
+            + _against_controls(carries)
+        )
+    if len(found.at_operands):
+        formed = _best_carries(found.at_operands)
+        sentences.append(
+            f"At the operand digit where each is formed ({', '.join(formed['token'])}), the carry is read at "
+            f"{percent(formed['accuracy'].mean())}. {_against_controls(formed)}"
         )
     for feature, columns in found.given_away.items():
         sentences.append(
@@ -60,15 +64,31 @@ def findings(found: Probing) -> list[str]:
     return sentences
 
 
-def _carry_sentence(carries: pd.DataFrame) -> str:
-    beaten = carries[carries["low"] > carries[["untrained", "control"]].max(axis=1)]["column"].tolist()
-    means = {name: percent(carries[name].mean()) for name in ("accuracy", *_CONTROLS)}
-    return (
-        f"At its best site the carry in is read at {means['accuracy']}, averaged over columns; the untrained "
-        f"model gives {means['untrained']}, the raw tokens {means['tokens']} and the control task "
-        f"{means['control']}. It beats the untrained model and the control task in "
-        f"{listing('column', beaten) if beaten else 'no column'}."
-    )
+def _best_carries(scores: pd.DataFrame) -> pd.DataFrame:
+    return at_best_sites(scores).query("feature == 'carry-in' and cases == 'all'")
+
+
+def _against_controls(carries: pd.DataFrame) -> str:
+    """The model beats a control where its whole interval lies above the control's."""
+    means = {control: percent(carries[control].mean()) for control in CONTROLS}
+    sentences = [
+        f"Each at its own best site, the untrained model gives {means['untrained']} and the control task "
+        f"{means['control']}. The raw tokens give {means['tokens']}."
+    ]
+    beats = pd.DataFrame({control: carries["low"] > carries[high] for control, high in CONTROL_HIGHS.items()})
+    if beats_all := carries.loc[beats.all(axis=1), "column"].tolist():
+        sentences.append(f"The model beats all three controls in {listing('column', beats_all)}.")
+    unbeaten = [
+        f"{_IN_WORDS[control]} in {listing('column', carries.loc[~beats[control], 'column'].tolist())}"
+        for control in CONTROLS
+        if not beats[control].all()
+    ]
+    if unbeaten:
+        sentences.append(
+            f"The model is not shown to beat {', or '.join(unbeaten)}. There, this score is no evidence that it has "
+            "learned to compute the carry."
+        )
+    return " ".join(sentences)
 
 
 def _caption(feature: str, cases: str) -> str:
@@ -83,6 +103,6 @@ def _caption(feature: str, cases: str) -> str:
 def _figure(table: pd.DataFrame) -> go.Figure:
     table = table.assign(column=table["column"].astype(object).fillna("operands"))
     grid = table.pivot_table("accuracy", "site", "column", sort=False)
-    for control in _CONTROLS:
+    for control in CONTROLS:
         grid.loc[f"({control})"] = table.groupby("column")[control].max()
     return figures.heatmap(grid, "column", None, shares=True)

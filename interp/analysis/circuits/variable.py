@@ -3,15 +3,18 @@
 Take an unrelated donor, and copy only its coordinate along one direction. If that direction holds the
 carry, the digit becomes the base's own digits plus the donor's carry. Twins could not show this: they
 differ in the answer digit too.
+
+A search that is free enough can find a direction for anything. So the control is the same search, in
+the same model, for a scrambled variable that addition has no use for.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from interp.analysis.stats import Share
@@ -20,7 +23,7 @@ from interp.subjects.networks.edits import Paste, Shift
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Site
 from interp.task import sampling
-from interp.task.counterfactuals import unrelated_pairs
+from interp.task.counterfactuals import balanced_pairs
 from interp.task.problems import Problems
 
 _TRAINING_PAIRS, _TEST_PAIRS = 800, 400
@@ -28,13 +31,18 @@ _STEPS, _BATCH = 60, 40
 _OPTIMISER = AdamW(rate=0.06, beta1=0.8, beta2=0.99, weight_decay=0.0, clip=1e9)
 # If the donor's whole stream there changes fewer answers than this, no one direction in it is the carry.
 _LEAST_CHANGED, _FIRST_LOOK = 0.2, 100
+# A variable must be handed over in nearly every pair; the model's own slips take a few.
+_HANDED_OVER = 0.9
+# Halfway from changing nothing to a perfect score. A search that gets a scrambled variable this far proves nothing.
+_MOST_FOR_SCRAMBLED = 0.75
 
 Spot = tuple[Site, int]  # a site and a position
+Variable = Callable[[Problems], Bool[Tensor, "problem"]]
 
 
 @dataclass(frozen=True)
 class Interchange:
-    """Half the donors have the base's own carry, so changing nothing scores 50%."""
+    """Half the donors have the base's own value of the variable, so changing nothing scores 50%."""
 
     site: Site
     position: int
@@ -47,17 +55,26 @@ class CarryVariable:
     column: int
     tried: list[Interchange]
     best: Interchange  # chosen on the training pairs
-    untrained: Share  # the same search at that spot, in the model before training
+    scrambled: Share  # the same search for a scrambled variable, at its own best spot
+
+    @property
+    def control_holds(self) -> bool:
+        return self.scrambled.high < _MOST_FOR_SCRAMBLED
+
+    @property
+    def is_shown(self) -> bool:
+        return self.best.along_direction.low >= _HANDED_OVER and self.control_holds
 
 
 class _Pairs:
-    def __init__(self, network: Network, column: int, base: Problems, donor: Problems) -> None:
-        self.network, self.donor_carry = network, donor.carry_in[:, column]
+    def __init__(self, network: Network, column: int, variable: Variable, base: Problems, donor: Problems) -> None:
+        """The wanted digit moves by one where the donor differs in the variable, as it would for a carry."""
+        self.network, self.donor_value = network, variable(donor)
         self.base, donors = network.encode(base), network.encode(donor)
         self.query = self.base.positions.queries[column]
         if network.causal:
             self.base, donors = self.base.up_to(self.query), donors.up_to(self.query)
-        change = self.donor_carry.int() - base.carry_in[:, column].int()
+        change = self.donor_value.int() - variable(base).int()
         self.wanted = network.layout.tokens_of((base.answer[:, column] + change) % 10)
         self.own, self.donated = (network.read(encoded, network.anatomy.stream) for encoded in (self.base, donors))
         self.streams = network.streams(self.base)
@@ -91,11 +108,7 @@ class _Pairs:
 
 def carry_variable(network: Network, column: int) -> CarryVariable | None:
     """None if no spot moves this column's digit at all."""
-    count = _TRAINING_PAIRS + _TEST_PAIRS
-    base, donor = unrelated_pairs(network.sample(4 * count, seed=3), column, count)
-    split = len(base) * _TRAINING_PAIRS // (_TRAINING_PAIRS + _TEST_PAIRS)
-    halves = [(base[:split], donor[:split]), (base[split:], donor[split:])]
-    training, test = (_Pairs(network, column, *half) for half in halves)
+    training, test = _halves(network, column, lambda problems: problems.carry_in[:, column])
     unedited = training.pasted(None, _FIRST_LOOK)
     spots = [
         (site, position)
@@ -105,6 +118,37 @@ def carry_variable(network: Network, column: int) -> CarryVariable | None:
     ]
     if not spots:
         return None
+    tried, best = _search(training, test, spots)
+    _, control = _search(*_halves(network, column, _scrambled_carry(column)), spots)
+    return CarryVariable(column, tried, best, control.along_direction)
+
+
+def _scrambled_carry(column: int) -> Variable:
+    """Like the carry, it depends on the two digits of the column below. But it is true for a random half of the pairs.
+
+    Half of each kind of pair is drawn (sums under 9, of 9 and over 9), so it says nothing about the real carry.
+    """
+    kinds = (torch.arange(10)[:, None] + torch.arange(10)).flatten().clamp(8, 10)
+    shuffled = torch.randperm(len(kinds), generator=sampling.generator(column))
+    by_kind = shuffled[kinds[shuffled].argsort(stable=True)]
+    is_true = torch.zeros(len(kinds), dtype=torch.bool)
+    is_true[by_kind[::2]] = True
+    return lambda problems: is_true.view(10, 10)[problems.a[:, column - 1].long(), problems.b[:, column - 1].long()]
+
+
+def _halves(network: Network, column: int, variable: Variable) -> tuple[_Pairs, _Pairs]:
+    """Pairs to train on, and others to test on."""
+    count = _TRAINING_PAIRS + _TEST_PAIRS
+    pool = network.sample(4 * count, seed=3)
+    base, donor = balanced_pairs(pool, variable(pool), count)
+    return (
+        _Pairs(network, column, variable, base[:_TRAINING_PAIRS], donor[:_TRAINING_PAIRS]),
+        _Pairs(network, column, variable, base[_TRAINING_PAIRS:], donor[_TRAINING_PAIRS:]),
+    )
+
+
+def _search(training: _Pairs, test: _Pairs, spots: Sequence[Spot]) -> tuple[list[Interchange], Interchange]:
+    """The test score at every spot, and at the one that does best on the training pairs."""
     directions = _train(training, spots)
     tried = {
         spot: Interchange(
@@ -115,10 +159,7 @@ def carry_variable(network: Network, column: int) -> CarryVariable | None:
         for spot in spots
     }
     best = max(spots, key=lambda spot: training.score(spot, directions[spot], _TEST_PAIRS).hits)
-    untrained = network.untrained()
-    blank_training, blank_test = (_Pairs(untrained, column, *half) for half in halves)
-    control = blank_test.score(best, _train(blank_training, [best])[best], _TEST_PAIRS)
-    return CarryVariable(column, list(tried.values()), tried[best], control)
+    return list(tried.values()), tried[best]
 
 
 def _train(pairs: _Pairs, spots: Sequence[Spot]) -> dict[Spot, Float[Tensor, "d_model"]]:
@@ -131,7 +172,7 @@ def _train(pairs: _Pairs, spots: Sequence[Spot]) -> dict[Spot, Float[Tensor, "d_
     for site, positions in by_site.items():
         vectors = pairs.donated[site][:, positions]
         state = State.start(
-            F.normalize(vectors[pairs.donor_carry].mean(0) - vectors[~pairs.donor_carry].mean(0), dim=-1)
+            F.normalize(vectors[pairs.donor_value].mean(0) - vectors[~pairs.donor_value].mean(0), dim=-1)
         )
         which = torch.arange(len(positions)).repeat_interleave(_BATCH)
         for step in range(_STEPS):

@@ -25,6 +25,8 @@ from interp.task.layout import Layout
 from interp.task.problems import Problems, to_texts
 
 FEATURES = ("carry-in", "carry-out", "sum-is-9", "column-sum", "position")
+CONTROLS = ("untrained", "tokens", "control")
+CONTROL_HIGHS = {control: f"{control}_high" for control in CONTROLS}  # the upper end of each one's interval
 PROBLEMS = Usual(4000)
 _TRAIN_SHARE = 0.6
 
@@ -54,11 +56,12 @@ class Probing:
     embeddings: Float[Tensor, "digit d_model"] | None
     carry_cloud: geometry.CarryCloud | None
 
-    @property
-    def best(self) -> pd.DataFrame:
-        """Each probe at its best site."""
-        probes = self.scores.groupby(["feature", "column", "cases"], dropna=False, sort=False)
-        return self.scores.loc[probes["accuracy"].idxmax()]
+
+def at_best_sites(scores: pd.DataFrame) -> pd.DataFrame:
+    """Each probe at its best site, and each control at its own. The best of several flatters, so all get that help."""
+    probes = scores.groupby(["feature", "column", "cases"], dropna=False, sort=False)
+    controls = {name: probes[name].transform("max") for name in (*CONTROLS, *CONTROL_HIGHS.values())}
+    return scores.assign(**controls).loc[probes["accuracy"].idxmax()]
 
 
 def probe(
@@ -203,6 +206,10 @@ def _score(
             if (classes := len(labels[rows].unique())) < 2:
                 continue
             for index, site in enumerate(trained):
+                by_control = {
+                    name: linear.balanced_accuracy(predicted[index, rows], truth[rows])
+                    for name, (predicted, truth) in controls.items()
+                }
                 yield {
                     "feature": task.feature,
                     "column": task.column,
@@ -210,10 +217,8 @@ def _score(
                     "site": site,
                     "problems": int(rows.sum()),
                     **linear.balanced_accuracy(guesses[index, rows], labels[rows]).row("accuracy"),
-                    **{
-                        name: linear.balanced_accuracy(predicted[index, rows], truth[rows]).value
-                        for name, (predicted, truth) in controls.items()
-                    },
+                    **{name: score.value for name, score in by_control.items()},
+                    **{CONTROL_HIGHS[name]: score.high for name, score in by_control.items()},
                     "chance": 1 / classes,
                 }
 

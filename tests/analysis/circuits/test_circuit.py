@@ -1,9 +1,16 @@
 import pytest
+import torch
+import torch.nn.functional as F
 from handmade import handmade_adder
 
 import interp
 from interp import InputError
 from interp.analysis.circuits.comparison import most_alike
+from interp.analysis.circuits.variable import carry_variable
+from interp.model import hooked
+from interp.model.spec import ModelSpec
+from interp.subjects.networks.models import LiveNetwork
+from interp.task.layout import TaskSpec
 
 
 @pytest.fixture(scope="module")
@@ -34,12 +41,48 @@ def test_the_circuit_and_roles_of_a_handmade_adder_come_out_exactly(handmade):
     assert [row["accuracy"] for row in handmade.by_depth] == [1, 1, 1]
 
 
-def test_the_carry_is_found_as_a_direction_and_not_in_the_untrained_model(handmade):
+def test_the_carry_is_found_as_a_direction_and_a_scrambled_variable_is_not(handmade):
     tens = handmade.carry[0]
     assert tens["column"] == 1
-    assert tens["interchange"] > 0.95 > 0.3 > tens["untrained"]
+    assert tens["interchange"] > 0.95 > 0.6 > tens["scrambled"] > 0.4
+    assert any("column 1 is a variable" in sentence for sentence in handmade.summary)
     at_the_end = next(row for row in handmade.carry_sites if (row["column"], row["site"]) == (1, "L1 post"))
     assert at_the_end["whole_stream"] < 0.2  # That hands over the donor's digit, which twins would take for its carry.
+
+
+def pliable_adder():
+    """It adds outside its stream. The stream only lists the ones' digits, and any push on it moves the tens digit."""
+    layout, seen = TaskSpec(digits=2).layout, {}
+    model = hooked.model_of(ModelSpec(layers=1, d_model=101, mlp=False), layout).requires_grad_(False)
+    query = layout.queries[1]
+
+    def write(stream, hook):
+        a, b = (seen["tokens"][:, place] for place in layout.operands(0))
+        seen["digit"] = (seen["tokens"][:, layout.operands(1)].sum(-1) + (a + b > 9)) % 10
+        seen["written"] = torch.zeros_like(stream)
+        seen["written"][:, query] = F.one_hot(10 * a + b, 101).float()
+        seen["written"][:, query, 100] = 0.02 * (a + b > 9)
+        return seen["written"].clone()
+
+    def answer(_, inputs, logits):
+        push = 50 * (seen["stream"] - seen["written"])[:, query, 100].tanh()
+        steps = (torch.arange(14) - seen["digit"][:, None] + 5) % 10 - 5
+        scores = -((steps - 1.2 * push[:, None].tanh()) ** 2) - 100 * (torch.arange(14) > 9)
+        return scores[:, None].expand(-1, logits.shape[1], -1)
+
+    model.embed.register_forward_pre_hook(lambda _, inputs: seen.update(tokens=inputs[0]))
+    model.blocks[0].hook_resid_post.register_forward_hook(lambda module, inputs, stream: write(stream, module))
+    model.ln_final.register_forward_pre_hook(lambda _, inputs: seen.update(stream=inputs[0]))
+    model.unembed.register_forward_hook(answer)
+    return LiveNetwork("pliable", layout, model)
+
+
+def test_no_variable_is_claimed_where_the_search_finds_a_scrambled_one_too():
+    found = carry_variable(pliable_adder(), 1)
+    print(found)
+    assert found.best.along_direction.low > 0.9
+    assert found.scrambled.value > 0.75
+    assert not found.is_shown
 
 
 def test_a_backup_is_named_rather_than_hidden():

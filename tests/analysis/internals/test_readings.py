@@ -3,6 +3,7 @@ import torch
 
 import interp
 from interp.analysis.internals import linear
+from interp.views.words import percent
 
 
 def test_alignment_is_the_attention_on_the_columns_operands(baseline):
@@ -38,6 +39,28 @@ def test_probes_come_with_controls_that_show_the_giveaway(baseline):
     assert table.loc["position", "all", "embed"]["tokens"] < 0.25
     assert all(result.figure(name).data for name in result.captions)
     assert {"embeddings", "activations"} <= set(result.captions)
+
+
+def test_each_control_has_its_own_best_site_in_the_sentences_the_table_and_the_figure(baseline):
+    result = interp.probe(baseline, features=["carry-in"], columns=[1, 2], problems=1500)
+    sentences, heatmap = " ".join(result.summary), result.figure("carry-in").data[0]
+    drawn = dict(zip(heatmap.y, heatmap.z, strict=True))
+    for control in ("untrained", "tokens", "control"):
+        best, at_operands = (
+            result.tables[name].query("cases == 'all'").groupby("column")[control].max()
+            for name in ("probes", "at_operands")
+        )
+        assert result.tables["best_site"].query("cases == 'all'")[control].tolist() == best.tolist()
+        assert list(drawn[f"({control})"]) == pytest.approx(best.tolist())
+        assert percent(best.mean()) in sentences
+        assert percent(at_operands.mean()) in sentences
+
+
+def test_a_carry_that_the_raw_tokens_give_as_well_is_not_credited_to_the_model(baseline):
+    result = interp.probe(baseline, features=["carry-in"], columns=[1], problems=1500)
+    assert result.table["tokens"].min() > 0.97  # Whether a0 + b0 > 9 is linear in the two digits.
+    assert "not shown to beat the raw tokens in column 1" in " ".join(result.summary)
+    assert "beats all three controls" not in " ".join(result.summary)
 
 
 def test_the_timeline_shows_alignment_rising(baseline):
