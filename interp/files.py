@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import json
+import math
 import os
 import re
 import time
@@ -22,18 +23,23 @@ _LEASE_SECONDS = 20
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _REPLACE_TRIES, _SECONDS_BETWEEN_TRIES = 10, 0.2
 _PARTIAL = ".partial"
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 WRITTEN = ".written.json"  # the checksums of the pages and tables that we wrote in a folder
+# UTF-16 without a byte order mark reads as its Latin letters and digits, each with one NUL beside it.
+_LONE_NUL = re.compile(r"\0(?<!\0\0)(?!\0)")
 _LITTER = {_LOCK, _LEASE, WRITTEN, ".DS_Store", "Thumbs.db"}
 
 
 def to_text(content: bytes) -> str:
     """A user's file as text, with its line ends made alike."""
-    # Tables of digits look like noise to the detector, so it is told which encodings to expect.
-    found = charset_normalizer.from_bytes(content, threshold=1.0, cp_isolation=_ENCODINGS).best()
+    # Digits and colour codes look like noise to the library, which then prefers a wrong encoding. So it may judge the
+    # look of only one byte, and is left with the first of these encodings that fits the whole file.
+    found = charset_normalizer.from_bytes(
+        content, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
     if found is None:
         raise InputError("it is not text in a usual encoding. Save it again as UTF-8.")
-    return str(found).replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a\0")
+    return _LONE_NUL.sub("", str(found)).replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a\0")
 
 
 @contextmanager

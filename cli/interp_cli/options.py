@@ -72,8 +72,11 @@ class Reading:
     b: Annotated[str | None, _for_files("The column of the second operand.", "--b")] = None
     problem: Annotated[str | None, _for_files("The column of problems like 123+456=.", "--problem")] = None
     prediction: Annotated[str | None, _for_files("The column of the answers.", "--prediction")] = None
-    reversed: Annotated[bool, _for_files("The answers are written ones-first.", "--reversed")] = False
-    extract: Annotated[bool, _for_files("Take the last number out of each answer's text.", "--extract")] = False
+    reversed: Annotated[
+        bool | None, _for_files("Whether the answers are written ones-first.", "--reversed/--no-reversed")
+    ] = None
+    extract: Annotated[bool, _for_files("Of several numbers in a reply, take the last.", "--extract")] = False
+    all_answers: Annotated[bool, _for_files("The file holds every answer, not only failures.", "--all-answers")] = False
     decimal: Annotated[str | None, _for_files("The decimal mark, . or , where 1.234 is ambiguous.")] = None
     where: Annotated[list[str] | None, _for_files("Only these rows. Repeatable.", metavar="COLUMN=VALUE")] = None
     by: Annotated[str | None, _for_files("Analyse each value of this column apart.", metavar="COLUMN")] = None

@@ -21,7 +21,7 @@ Source: TypeAlias = Model | pd.DataFrame | AddFunction
 
 def as_subject(source: Source, asking: dict[str, Any], reading: dict[str, Any]) -> Subject:
     """`asking` are the options of a function, and `reading` those of a file."""
-    asking, reading = _given(asking), _given(reading)
+    asking = _given(asking)
     is_path = isinstance(source, str | Path) and not names_a_model(source)
     if isinstance(source, torch.nn.Module) and not asking.get("batched"):
         raise InputError("A torch module needs its token layout. Give interp.import_model(module, layout=...) instead.")
@@ -34,8 +34,9 @@ def as_subject(source: Source, asking: dict[str, Any], reading: dict[str, Any]) 
     if is_path and not Path(str(source)).exists():
         raise InputError(f"There is no run or predictions file at {source}. Check the path.")
     if isinstance(source, pd.DataFrame) or (is_path and not Path(str(source)).is_dir()):
-        return read_predictions(cast(pd.DataFrame | Path, source), **reading)
-    if reading:
+        options = _given(reading) | {"reversed": reading.get("reversed")}  # Here False is a choice, and None is none.
+        return read_predictions(cast(pd.DataFrame | Path, source), **options)
+    if reading := _given(reading):
         raise InputError(f"{_flag(reading)} is for predictions files. Leave it out.")
     return FunctionAdder(source, **asking) if callable(source) else as_adder(source)
 

@@ -1,6 +1,7 @@
 """Tables as JSON, as text for reading, and as CSV."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from interp.subjects.networks.sites import Site
 from interp.views.words import percent
 
 INTERVAL = "95% interval"
+# Characters that a terminal obeys, or that turn the direction of text. Tabs and new lines are harmless.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # Table columns that hold fractions; their `low` and `high` are shown as percentages too.
 _FRACTIONS = {
     *("accuracy", "free_running", "teacher_forced", "share", "shuffled", "flipped", "random_flipped"),
     *("untrained", "tokens", "control", "chance", "changed", "difference", "succeeded", "should"),
-    *("whole_model", "random_accuracy", "interchange", "whole_stream", "as_predicted", "unrelated"),
+    *("whole_model", "random_accuracy", "interchange", "whole_stream", "as_predicted", "unrelated", "scrambled"),
 }
 
 
@@ -66,11 +69,13 @@ def _texts(column: pd.Series, name: str) -> list[str]:
 
 
 def to_csv(table: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe, and controls are spelled out."""
 
     def defuse(value: Any) -> Any:
         value = " ".join(map(str, value)) if isinstance(value, list) else value
+        if isinstance(value, str):
+            value = _CONTROLS.sub(lambda control: ascii(control[0]).strip("'"), value)
         formula = isinstance(value, str) and len(value) > 1 and value.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{value}" if formula else value
 
-    return table.astype(object).map(defuse).to_csv(index=False, lineterminator="\n")
+    return table.astype(object).map(defuse).rename(columns=defuse).to_csv(index=False, lineterminator="\n")

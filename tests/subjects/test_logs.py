@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shlex
 
 import openpyxl
 import pandas as pd
@@ -12,7 +11,7 @@ from hypothesis import strategies as st
 
 import interp
 from interp import InputError
-from interp.subjects.files import numbers, questions
+from interp.subjects.files import questions, replies
 
 SUMS = [(214, 352, 566), (478, 116, 584), (305, 291, 596), (667, 225, 882), (120, 730, 850), (559, 331, 880)]
 
@@ -40,7 +39,7 @@ READ_AS_THEY_ARE = {
     "totals": lines(lambda a, b, said: f",{a},{b},{said}", ",a,b,prediction\n", "Total,2343,2045,4358"),
     "spaced": lines(lambda a, b, said: ",".join(" ".join(str(n)) for n in (a, b, said)), "a,b,prediction\n"),
 }
-READ_WITH_THE_FLAGS_ADVISED = {
+NEED_FLAGS = {
     "chat": lines(chat),
     "harness": lines(harness),
     "messages": lines(
@@ -53,6 +52,15 @@ READ_WITH_THE_FLAGS_ADVISED = {
     "odd names": lines(lambda a, b, said: f"7,{a},{b},{a + b},{said}", "run,p,q,gold,it said\n"),
     "log": lines(lambda a, b, said: f"[12:00:07] {a} + {b} = {a + b}, got {said} (3 ms)", "Results:\n"),
     "log, said first": lines(lambda a, b, said: f"GPT claims that {a} + {b} = {said} but gt is {a + b}"),
+}
+FLAGS = {
+    "chat": ["--prediction", "output.choices.0.message.content"],
+    "harness": ["--problem", "doc.context", "--prediction", "filtered_resps.0"],
+    "messages": ["--problem", "messages.0.content", "--prediction", "messages.1.content"],
+    "kinds": ["--a", "operands.0", "--b", "operands.1", "--prediction", "reply", "--where", "kind=sum"],
+    "odd names": ["--a", "p", "--b", "q", "--prediction", "it said"],
+    "log": ["--pattern", "{a} + {b} = {}, got {prediction} ("],
+    "log, said first": ["--pattern", "{a} + {b} = {prediction} but"],
 }
 
 
@@ -67,21 +75,26 @@ def test_these_need_no_flag(cli, tmp_path, name):
     assert (found["problems"], found["accuracy"]) == (6, 0.5)
 
 
-@pytest.mark.parametrize("name", READ_WITH_THE_FLAGS_ADVISED)
-def test_a_refusal_shows_a_record_and_flags_that_read_it(cli, tmp_path, name):
-    refused = scored(cli, tmp_path, READ_WITH_THE_FLAGS_ADVISED[name])
+@pytest.mark.parametrize("name", NEED_FLAGS)
+def test_a_refusal_shows_a_record_from_which_the_flags_can_be_written(cli, tmp_path, name):
+    refused = scored(cli, tmp_path, NEED_FLAGS[name])
     assert (refused.status, refused.err.count("\n")) == (2, 1)
-    assert "214" in refused.err or "478" in refused.err
-    flags = shlex.split(refused.err.rpartition(": --")[2])
-    found = scored(cli, tmp_path, READ_WITH_THE_FLAGS_ADVISED[name], "--" + flags[0], *flags[1:]).json
+    assert "214" in refused.err
+    assert all(repr(path) in refused.err for path in FLAGS[name] if "." in path)
+    found = scored(cli, tmp_path, NEED_FLAGS[name], *FLAGS[name]).json
     assert (found["problems"], found["accuracy"]) == (6, 0.5)
 
 
 @pytest.mark.parametrize(
     ("content", "flags", "message"),
     [
+        ('{"input": [{"content": "1+2="}], "output": 3}', [], "'input.0.content'"),
         (lines(chat), ["--extract"], "'output' is an object"),
-        (lines(lambda a, b, said: harness(a, b, ["-0.7", "True"])), [], "no answers"),
+        (
+            lines(lambda a, b, said: harness(a, b, ["-0.7", "True"])),
+            ["--problem", "doc.context"],
+            "'doc.completion' in 6 of 6",
+        ),
         ('[["a", "b", "prediction"], [600, 634, 1, 234]]', [], "record 1 has more cells"),
         ('a\tb\tprediction\n1\t2\t{"text": 3, "tokens": 9}\n', ["--extract"], "object with several numbers"),
         (json.dumps({"train": RECORDS, "test": RECORDS}), [], "--sheet one of: 'train', 'test'"),
@@ -115,7 +128,7 @@ def test_whatever_is_skipped_is_counted_and_shown(cli, tmp_path):
 
 def test_a_list_of_failures_gives_no_accuracy(cli, tmp_path):
     found = scored(cli, tmp_path, "478 + 116 = 594, got 584\n", "--pattern", "{a} + {b} = {}, got {prediction}").json
-    assert "list of failures" in found["summary"][-1]
+    assert (found["problems"], found["accuracy"]) == (1, None)
 
 
 @pytest.mark.parametrize("analysis", [interp.carry_breakdown, interp.explain, interp.lengths])
@@ -154,7 +167,7 @@ def test_a_sheet_is_chosen_by_title_or_place_and_a_frame_may_be_nested(tmp_path)
     ],
 )
 def test_no_part_of_a_number_is_taken_for_the_whole(text, number):
-    assert numbers.read_number(numbers.last_number(text)) == number
+    assert replies.last_answer(text, "510", "510", None) == number
 
 
 @pytest.mark.parametrize(
@@ -171,7 +184,7 @@ def test_a_worded_question_must_be_one_sum(problem, is_a_sum):
     assert questions.operands(problem) == (("12", "34") if is_a_sum else None)
 
 
-FILES = [*READ_AS_THEY_ARE.values(), *READ_WITH_THE_FLAGS_ADVISED.values(), json.dumps(RECORDS)]
+FILES = [*READ_AS_THEY_ARE.values(), *NEED_FLAGS.values(), json.dumps(RECORDS)]
 PIECES = [
     *'{}[]",:.+=-e \n\t\x00²٣',
     "null",

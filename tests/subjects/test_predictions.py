@@ -143,7 +143,7 @@ def test_a_file_over_the_limit_is_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["long.csv", "long.json"])
 def test_a_thousand_digits_are_exact_beside_short_problems(tmp_path, name):
     nines = 10**1000 - 1
-    rows = [(nines, 1, nines + 1), (nines, 1, nines + 2), *[(1, 2, 3)] * 5]
+    rows = [(nines, 1, nines + 1), (1, nines, nines + 2), *[(1, b, 1 + b) for b in range(5)]]
     as_csv = "a,b,prediction\n" + "".join(f"{a},{b},{p}\n" for a, b, p in rows)
     as_json = json.dumps([dict(zip(["a", "b", "prediction"], row, strict=True)) for row in rows])
     result = read(tmp_path, as_csv if name.endswith("csv") else as_json, name)
@@ -157,17 +157,15 @@ def test_options_name_columns_and_settle_doubts(tmp_path):
     assert read(tmp_path, content, a="p", b="q", prediction="answer", decimal=".").first_errors["malformed"] == 1
 
 
-def test_a_number_is_taken_out_of_text_only_when_asked(tmp_path):
+def test_the_one_number_in_a_worded_reply_is_its_answer(tmp_path):
     content = 'a,b,prediction\n123,456,The answer is 579.\n600,634,"600 + 634 = 1,234"\n2,3,It is -5\n'
-    plain = read(tmp_path, content)
-    assert plain.first_errors["malformed"] == 3
-    assert "--extract" in plain.summary[-1]
-    assert read(tmp_path, content, extract=True).accuracy == 2 / 3
+    assert read(tmp_path, content).accuracy == read(tmp_path, content, extract=True).accuracy == 2 / 3
 
 
-def test_reversed_answers_are_suggested_and_read(tmp_path):
+def test_reversed_answers_are_refused_until_their_order_is_given(tmp_path):
     content = "a,b,prediction\n123,456,9750\n999,1,0001\n12,13,52\n"
-    assert "--reversed" in read(tmp_path, content).summary[-1]
+    with pytest.raises(InputError, match="--reversed"):
+        read(tmp_path, content)
     assert read(tmp_path, content, reversed=True).accuracy == 1
     with pytest.raises(InputError, match="row 3, prediction: '1' has lost its leading zeros"):
         read(tmp_path, content.replace("0001", "1"), reversed=True)

@@ -1,20 +1,23 @@
-"""From a table to the digits of its operands and answers. Each value is known by where it stood."""
+"""From a table to the rows that count, and the digits of their operands. Each value is known by where it stood."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, islice
 
 from interp.errors import InputError, shorten
 from interp.subjects.files import header, numbers, questions
-from interp.subjects.files.advice import advice
+from interp.subjects.files.logs import HOW_TO_DESCRIBE_LINES
 from interp.subjects.files.options import Reading
-from interp.subjects.files.table import Nested, Table
+from interp.subjects.files.table import Nested, Table, cell, sampled
 
 MAX_OPERAND_DIGITS = 1000
 _MOST_VALUES_LISTED = 8
-_LEAST_ROWS_WITH_TOTALS = 3
 _OR_SKIP = "or give --skip-other"
+_TOTALS = re.compile(r"\W*(?:(?:grand |sub)?totals?|sum)\W*", re.IGNORECASE)
+_ADDITION = re.compile(r"sum|add|addition|plus|\+")
+_OTHER_OPERATION = re.compile(r"product|mul|multipl\w+|times|difference|sub|subtract\w*|minus|div|divi\w+|[-*/×]")
 
 
 @dataclass(frozen=True)
@@ -25,151 +28,160 @@ class Skipped:
 
 
 class Columns:
-    """`first`, `second` and `said` are digits without leading zeros; an answer that is no number is None."""
+    """`problems` and `sums` are digits without leading zeros, so that zero is "". `roles` gives columns by index."""
 
     def __init__(self, table: Table, reading: Reading) -> None:
-        self.unit, self.places, self._table, self._reading = table.unit, list[int](), table, reading
-        self._skipped: dict[str, list[int]] = defaultdict(list, pattern=table.unmatched)
-        self.texts = self._take_cells()
-        if "problem" in self.texts:
-            self._split_problems()
-        decimal = self._decimal_mark()
-        if reading.skip_other:
-            self._keep_whole_operands(decimal)
-        self.first, self.second = (self._operands(role, decimal) for role in "ab")
+        self.table, self.reading, self._skipped = table, reading, {"pattern": table.unmatched}
+        self.roles = self._operand_columns()
+        self._rows = list(table.rows)
+        if not self._rows:
+            raise InputError("it has a header but no answers. Add a row for each problem.")
         self._drop_a_row_of_totals()
-        said = self._numbers("prediction", decimal, _extracted if reading.extract else None, not reading.reversed)
-        if reading.reversed:
-            self._check_zeros_survived(self.first, self.second, said)
-        step = -1 if reading.reversed else 1
-        self.said = [None if number is None else number[::step].lstrip("0") for number in said]
+        self._keep_chosen_rows()
+        texts = self._operand_texts()
+        self.decimal = self._decimal_mark(texts["a"] + texts["b"])
+        self.problems = self._problems(texts)
+        self._check_operations()
+        self.sums = [str(int(a or 0) + int(b or 0)).lstrip("0") for a, b in self.problems]
+        self.groups = [""] * len(self._rows)
+        if reading.by is not None:
+            self.groups = [text.strip() for text in self.cells(header.named_column(table.header, reading.by, "by"))]
+
+    def cells(self, index: int, limit: int | None = None) -> list[str]:
+        return [cell(cells, index) for _, cells in self._rows[:limit]]
+
+    def usual_values(self, index: int) -> set[str]:
+        return {_comparable(cell(cells, index)) for _, cells in sampled(self._rows)}
+
+    @property
+    def unused(self) -> list[int]:
+        """The columns that hold no operand."""
+        return [index for index in range(len(self.table.names)) if index not in self.roles.values()]
 
     @property
     def skipped(self) -> list[Skipped]:
-        return [
-            Skipped(why, len(places), f"{self.unit} {places[0]}") for why, places in self._skipped.items() if places
-        ]
+        unit = self.table.unit
+        return [Skipped(why, len(places), f"{unit} {places[0]}") for why, places in self._skipped.items() if places]
 
-    def _take_cells(self) -> dict[str, list[str]]:
-        table, reading = self._table, self._reading
-        try:
-            columns = header.find_columns(table.header, reading.given)
-        except InputError as error:
-            raise InputError(f"{error}{advice(table.samples)}") from None
-        if reading.by is not None:
-            columns["by"] = header.named_column(table.header, reading.by, "by")
-        wanted = {
-            header.named_column(table.header, name, "where"): set(map(_comparable, values))
-            for name, values in reading.where.items()
-        }
-        texts: dict[str, list[str]] = {role: [] for role in columns}
-        for place, cells in table.rows:
-            if all(_comparable(_cell(cells, index)) in values for index, values in wanted.items()):
-                self.places.append(place)
-                for role, index in columns.items():
-                    texts[role].append(self._plain(_cell(cells, index), place, table.header[index]))
-            else:
-                self._skipped["where"].append(place)
-        if not self.places and self._skipped["where"]:
-            name = table.header[next(iter(wanted))]
-            values = list(dict.fromkeys(repr(shorten(sample.get(name, ""))) for sample in table.samples))
-            listing = ", ".join(values[:_MOST_VALUES_LISTED])
-            raise InputError(f"no {self.unit} meets --where. Its first values of {name!r} are {listing}.")
-        if not self.places:
-            raise InputError("it has a header but no answers. Add a row for each problem.")
-        return texts
+    @property
+    def first_record(self) -> str:
+        return self.table.first_record(self._rows[0][1])
 
-    def _plain(self, cell: str, place: int, name: str) -> str:
-        if isinstance(cell, Nested):
-            raise InputError(
-                f"in {self.unit} {place}, {name!r} is an object or a list. Give the dotted path of one value in it."
-                + advice(self._table.samples)
-            )
-        return cell
+    @property
+    def how_to_name_answers(self) -> str:
+        if self.table.unit == "line":
+            return HOW_TO_DESCRIBE_LINES
+        return "Name the column that the model wrote with a flag like --prediction NAME."
 
-    def _fault(self, index: int, role: str, complaint: str) -> InputError:
-        value = shorten(self.texts[role][index])
-        return InputError(f"{self.unit} {self.places[index]}, {role}: {value!r} {complaint}.")
+    def fault(self, row: int, role: str, text: str, complaint: str) -> InputError:
+        return InputError(f"{self.table.unit} {self._rows[row][0]}, {role}: {shorten(text)!r} {complaint}.")
 
-    def _split_problems(self) -> None:
-        pairs = [questions.operands(text) for text in self.texts["problem"]]
-        if None in pairs and not self._reading.skip_other:
-            raise self._fault(pairs.index(None), "problem", f"is not one sum. Write it like 123+456=, {_OR_SKIP}")
-        self.texts["a"], self.texts["b"] = ([pair[side] if pair else "" for pair in pairs] for side in (0, 1))
-
-    def _decimal_mark(self) -> str | None:
-        operands = [text for text in self.texts["a"] + self.texts["b"] if text]
-        decimal = self._reading.decimal or numbers.decimal_mark(operands)
-        if decimal is None and operands and all(text.rstrip().endswith(",000") for text in operands):
-            raise self._fault(0, "a", "may have three decimals. Name the decimal mark: --decimal ',' or --decimal '.'")
-        return decimal
-
-    def _keep_whole_operands(self, decimal: str | None) -> None:
-        kept = [None not in pair for pair in zip(self._numbers("a", decimal), self._numbers("b", decimal), strict=True)]
-        if not any(kept):
-            role = "problem" if "problem" in self.texts else "a"
-            raise self._fault(
-                0, role, f"is no sum of two whole numbers, nor is any other {self.unit}. Check the columns"
-            )
-        self._skipped["other"] = [place for place, keep in zip(self.places, kept, strict=True) if not keep]
-        self.places = list(compress(self.places, kept))
-        self.texts = {role: list(compress(texts, kept)) for role, texts in self.texts.items()}
-
-    def _drop_a_row_of_totals(self) -> None:
-        def ends_with_its_total(column: list[str]) -> bool:
-            return bool(column[-1]) and int(column[-1]) == sum(int(number or 0) for number in column[:-1])
-
-        if len(self.places) > _LEAST_ROWS_WITH_TOTALS and all(map(ends_with_its_total, (self.first, self.second))):
-            self._skipped["total"] = [self.places.pop()]
-            for column in (self.first, self.second, *self.texts.values()):
-                column.pop()
-
-    def _numbers(
-        self, role: str, decimal: str | None, prepare: Callable[[str], str] | None = None, highest_first: bool = True
-    ) -> list[str | None]:
+    def numbers(self, role: str, texts: Sequence[str], highest_first: bool = True) -> list[str | None]:
         read = []
-        for index, text in enumerate(self.texts[role]):
+        for row, text in enumerate(texts):
             try:
-                number = numbers.read_number(text.strip(), decimal)
-                read.append(numbers.read_number(prepare(text), decimal) if prepare and number is None else number)
+                read.append(numbers.read_number(text.strip(), self.decimal))
             except numbers.Unreadable as error:
-                raise self._fault(index, role, str(error)) from None
+                raise self.fault(row, role, text, str(error)) from None
         if highest_first and (rounded := numbers.find_rounded(read)):
-            raise self._fault(rounded[0], role, rounded[1])
+            raise self.fault(rounded[0], role, texts[rounded[0]], rounded[1])
         return read
 
-    def _operands(self, role: str, decimal: str | None) -> list[str]:
-        operands = []
-        for index, number in enumerate(self._numbers(role, decimal)):
-            if number is None:
-                raise self._fault(index, role, f"is not a whole number of 0 or more. Mend it, {_OR_SKIP}")
-            operands.append(number.lstrip("0"))
-            if len(operands[-1]) > MAX_OPERAND_DIGITS:
-                raise self._fault(index, role, f"is over the limit of {MAX_OPERAND_DIGITS:,} digits. Remove it")
-        return operands
+    def _operand_columns(self) -> dict[str, int]:
+        try:
+            return header.operand_columns(self.table.header, self.reading.given)
+        except InputError as error:
+            shown = ""
+            with suppress(InputError):  # Under a header that is not understood, the rows may not be either.
+                shown = "".join(self.table.first_record(cells) for _, cells in islice(self.table.rows, 1))
+            raise InputError(f"{error}{shown}") from None
 
-    def _check_zeros_survived(self, first: list[str], second: list[str], said: list[str | None]) -> None:
-        """Ones-first, 1000 is written 0001, which a spreadsheet saves as 1."""
-        if any(number and len(number) > 1 and number[0] == "0" for number in said):
-            return
-        for index, (a, b, number) in enumerate(zip(first, second, said, strict=True)):
-            right = str(int(a or 0) + int(b or 0))[::-1]
-            if number and right[0] == "0" and number != right != "0" and number.strip("0") == right.strip("0"):
-                raise self._fault(index, "prediction", "has lost its leading zeros. Export the column again as text")
+    def _keep(self, kept: list[bool], reason: str) -> None:
+        self._skipped[reason] = [place for (place, _), keep in zip(self._rows, kept, strict=True) if not keep]
+        self._rows = list(compress(self._rows, kept))
 
+    def _drop_a_row_of_totals(self) -> None:
+        """Only if it alone is labelled so. A true problem may happen to be the total of those above it."""
+        for index in range(len(self.table.header)):
+            if len(self._rows) > 1 and _TOTALS.fullmatch(cell(self._rows[-1][1], index)):
+                kept = [not _TOTALS.fullmatch(text) for text in self.cells(index)]
+                if all(kept[:-1]):
+                    self._keep(kept, "total")
 
-def _cell(cells: Sequence[str], index: int) -> str:
-    return cells[index] if index < len(cells) else ""
+    def _keep_chosen_rows(self) -> None:
+        wanted = {
+            header.named_column(self.table.header, name, "where"): set(map(_comparable, values))
+            for name, values in self.reading.where.items()
+        }
+        kept = [all(_comparable(cell(cells, i)) in values for i, values in wanted.items()) for _, cells in self._rows]
+        if not any(kept):
+            index = next(iter(wanted))
+            values = islice(dict.fromkeys(self.cells(index)), _MOST_VALUES_LISTED)
+            raise InputError(
+                f"no {self.table.unit} meets --where. Its first values of {self.table.header[index]!r} are "
+                f"{', '.join(repr(shorten(value)) for value in values)}."
+            )
+        self._keep(kept, "where")
+
+    def _operand_texts(self) -> dict[str, list[str]]:
+        """Both are empty where a problem is not one sum, and is to be skipped."""
+        pairs: list[tuple[str, str] | None]
+        if "problem" in self.roles:
+            pairs = [questions.operands(text) for text in self.cells(self.roles["problem"])]
+        else:
+            pairs = list(zip(self.cells(self.roles["a"]), self.cells(self.roles["b"]), strict=True))
+            if (third := self.reading.third_term) in self.table.names:
+                thirds = self.cells(self.table.names.index(third))
+                pairs = [None if term.strip() else pair for pair, term in zip(pairs, thirds, strict=True)]
+        if None in pairs and not self.reading.skip_other:
+            row, too_many = pairs.index(None), f"has more than two terms. Keep only sums of two, {_OR_SKIP}"
+            if "problem" not in self.roles:
+                raise self.fault(row, "the list", self.reading.given["a"].rpartition(".")[0], too_many)
+            text = self.cells(self.roles["problem"])[row]
+            complaint = f"is not one sum. Write it like 123+456=, {_OR_SKIP}"
+            if isinstance(text, Nested):
+                complaint = f"is an object or a list.{self.first_record} Give --problem the dotted path of one value"
+            raise self.fault(row, "problem", text, too_many if len(questions.terms(text)) > 2 else complaint)
+        return {role: [pair[side] if pair else "" for pair in pairs] for side, role in enumerate("ab")}
+
+    def _decimal_mark(self, texts: list[str]) -> str | None:
+        operands = [text for text in texts if text]
+        decimal = self.reading.decimal or numbers.decimal_mark(operands)
+        if decimal is None and operands and all(text.rstrip().endswith(",000") for text in operands):
+            complaint = "may have three decimals. Name the decimal mark: --decimal ',' or --decimal '.'"
+            raise self.fault(0, "a", texts[0], complaint)
+        return decimal
+
+    def _problems(self, texts: dict[str, list[str]]) -> list[tuple[str, str]]:
+        read = {role: self.numbers(role, texts[role]) for role in "ab"}
+        for role, operands in read.items():
+            for row, (number, text) in enumerate(zip(operands, texts[role], strict=True)):
+                if number is None and not self.reading.skip_other:
+                    raise self.fault(row, role, text, f"is not a whole number of 0 or more. Mend it, {_OR_SKIP}")
+                if number and len(number.lstrip("0")) > MAX_OPERAND_DIGITS:
+                    raise self.fault(row, role, text, f"is over the limit of {MAX_OPERAND_DIGITS:,} digits. Remove it")
+        pairs = list(zip(read["a"], read["b"], strict=True))
+        if not any(kept := [None not in pair for pair in pairs]):
+            role, index = next(iter(self.roles.items()))
+            complaint = f"is no sum of two whole numbers, nor is any other {self.table.unit}. Check the columns"
+            raise self.fault(0, role, self.cells(index)[0], complaint)
+        self._keep(kept, "other")
+        return [(a.lstrip("0"), b.lstrip("0")) for a, b in pairs if a is not None and b is not None]
+
+    def _check_operations(self) -> None:
+        """Bare operands do not say that they are to be added, and another column may say that some are not."""
+        for index in self.unused:
+            values = sorted(self.usual_values(index))
+            if any(map(_ADDITION.fullmatch, values)) and (
+                other := next(filter(_OTHER_OPERATION.fullmatch, values), "")
+            ):
+                raise InputError(
+                    f"its column {self.table.names[index]!r} says that some problems are not sums but {other!r}. "
+                    "Keep only the sums with a flag like --where kind=sum."
+                )
 
 
 def _comparable(value: str) -> str:
     """Letter case and spaces make no difference, nor does a spreadsheet's 3.0 for 3."""
     value = value.strip().casefold()
     return value.removesuffix(".0") if value[:1].isdigit() else value
-
-
-def _extracted(text: str) -> str:
-    stripped = text.strip()
-    if stripped[:1] + stripped[-1:] in ("{}", "[]") and len(numbers.numbers_in(text)) > 1 and ":" in text:
-        raise numbers.Unreadable("is an object with several numbers in it. Save the file as JSON, and give a path")
-    return numbers.last_number(text)

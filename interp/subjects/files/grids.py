@@ -10,7 +10,7 @@ from typing import Any
 
 from interp.errors import InputError, shorten
 from interp.subjects.files.numbers import SAFE_DIGITS, as_text
-from interp.subjects.files.table import SAMPLES, HeaderScore, Row, Table
+from interp.subjects.files.table import HeaderScore, Row, Table
 
 LINES_ABOVE_HEADER = 50
 _MAX_UNPACKED_BYTES = 500_000_000
@@ -28,9 +28,7 @@ def below_header(candidates: Iterable[Iterator[Row]], score: HeaderScore) -> Tab
             rows = _raising(error)
         for index, (_, header) in enumerate(top):
             if (merit := (score(header), any(header))) > best:
-                below = top[index + 1 :]
-                samples = [dict(zip(header, cells, strict=False)) for _, cells in below if any(cells)][:SAMPLES]
-                best, table = merit, Table(header, tidied(header, chain(below, rows)), samples)
+                best, table = merit, Table(header, tidied(header, chain(top[index + 1 :], rows)))
     return table
 
 

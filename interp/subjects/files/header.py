@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from os.path import commonprefix
 
 from interp.errors import InputError, shorten
 
@@ -18,6 +19,7 @@ _NAMES = {
 }
 _KNOWN_NAMES = {name for names in _NAMES.values() for name in names}
 _MAY_BE_THE_TRUE_SUM = ("answer", "target", "sum", "result", "label", "expected", "truth", "gold", "correct", "c")
+_FINISH_REASONS = ("finishreason", "stopreason", "donereason")
 
 
 def header_score(row: Sequence[str], given: dict[str, str]) -> int:
@@ -44,37 +46,45 @@ def named_column(header: Sequence[str], name: str, flag: str) -> int:
     return found[0]
 
 
-def find_columns(header: Sequence[str], given: dict[str, str]) -> dict[str, int]:
-    plain, listing = [_plain(cell) for cell in header], _listing(header)
-
-    def find(role: str) -> int | None:
-        if role in given:
-            return named_column(header, given[role], role)
-        taken = set(map(_plain, given.values()))
-        found = [i for i, name in enumerate(plain) if name in _NAMES[role] and name not in taken]
-        found = [i for i in found if plain[i] == role] or found
-        if len(found) > 1:
-            raise InputError(
-                f"both {header[found[0]]!r} and {header[found[1]]!r} could be the {role} column. "
-                f"Name one with --{role}, or rename the other."
-            )
-        return found[0] if found else None
-
-    roles = ["problem"] if "problem" in given or find("a") is None or find("b") is None else ["a", "b"]
-    columns = {role: index for role in [*roles, "prediction"] if (index := find(role)) is not None}
-    if roles[0] not in columns:
+def _column(header: Sequence[str], role: str, given: dict[str, str]) -> int | None:
+    if role in given:
+        return named_column(header, given[role], role)
+    plain, taken = [_plain(cell) for cell in header], set(map(_plain, given.values()))
+    found = [i for i, name in enumerate(plain) if name in _NAMES[role] and name not in taken]
+    found = [i for i in found if plain[i] == role] or found
+    if len(found) > 1:
         raise InputError(
-            f"it has no header with columns a and b, or problem; the likeliest is {listing}. "
-            "Add a header, or name the columns with --a and --b, or --problem."
+            f"both {header[found[0]]!r} and {header[found[1]]!r} could be the {role} column. "
+            f"Name one with --{role}, or rename the other."
         )
-    if "prediction" not in columns:
-        doubtful = [cell for cell, name in zip(header, plain, strict=True) if name in _MAY_BE_THE_TRUE_SUM]
-        if doubtful:
-            raise InputError(
-                f"it has no prediction column, and {doubtful[0]!r} may be the true sum. "
-                f"If it holds the model's answers, say so with --prediction {doubtful[0]!r}."
-            )
-        raise InputError(f"it has no prediction column. Give --prediction one of: {listing}.")
-    if len(set(columns.values())) < len(columns):
-        raise InputError("one column is named for two purposes. Give each option a column of its own.")
-    return columns
+    return found[0] if found else None
+
+
+def operand_columns(header: Sequence[str], given: dict[str, str]) -> dict[str, int]:
+    if "problem" not in given:
+        a, b = _column(header, "a", given), _column(header, "b", given)
+        if a is not None and a == b:
+            raise InputError("one column is named for two purposes. Give each option a column of its own.")
+        if a is not None and b is not None:
+            return {"a": a, "b": b}
+    if (problem := _column(header, "problem", given)) is None:
+        raise InputError(
+            f"it has no header with columns a and b, or problem; the likeliest is {_listing(header)}. "
+            "Add a header, or name the columns with flags like --a NAME --b NAME, or --problem NAME."
+        )
+    return {"problem": problem}
+
+
+def prediction_column(header: Sequence[str], given: dict[str, str]) -> int:
+    if (index := _column(header, "prediction", given)) is None:
+        doubtful = [f", and {cell!r} may be the true sum" for cell in header if _plain(cell) in _MAY_BE_THE_TRUE_SUM]
+        raise InputError(f"it has no prediction column{''.join(doubtful[:1])}.")
+    return index
+
+
+def finish_column(names: Sequence[str], prediction: str) -> int | None:
+    """The column that says why each reply ended. Of several, it is the one that is named most like the replies."""
+    found = [index for ending in _FINISH_REASONS for index, name in enumerate(names) if _plain(name).endswith(ending)]
+    if ".-1" in prediction:  # The last reply of a list has the last of its reasons.
+        found.reverse()
+    return max(found, key=lambda index: len(commonprefix([names[index], prediction])), default=None)

@@ -5,22 +5,26 @@ are found one after another and never tried again, so no line can take long.
 """
 
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from interp.errors import InputError, shorten
-from interp.subjects.files.table import SAMPLES, Row, Table
+from interp.subjects.files.table import LABEL, Row, Table
 
 EQUATIONS = "{problem}={prediction}"
+HOW_TO_DESCRIBE_LINES = (
+    "Describe its lines with a flag like --pattern '{a} + {b} = {}, got {prediction}', "
+    "where {prediction} is what the model wrote and {} is any other text."
+)
 _FIELD = re.compile(r"\{(\w*)\}")
 _WHOLE = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)|\d+")
 _EQUATION = re.compile(r"(?P<a>(?<![\d,])\d[\d,]*+) *+\+ *+(?P<b>\d[\d,]*+)")
 # A third term beside the two that a template takes.
 _TERM_BEFORE, _TERM_AFTER = re.compile(r"\d ?[+*/×] ?$"), re.compile(r" ?[-+*/×] ?\d")
 _GAP = r"(?<=\S)\s"
-_LONGEST_SUGGESTION = 300
+_NO_PART_OF_A_LABEL = re.compile(r"[\d\s+=:.,()\[\]-]+")
+_LINES_TO_JUDGE_BY = 20
 
 
 @dataclass(frozen=True)
@@ -99,19 +103,22 @@ def _number(line: str, piece: re.Match[str], name: str) -> str:
 
 def from_lines(text: str, pattern: str) -> Table:
     template = _Template.parse(pattern)
-    header, unmatched = template.names, list[int]()
-    rows: list[Row] = []
-    for number, line in _lines(text):
-        if fields := template.fields(line):
-            rows.append((number, [fields[name] for name in header]))
-        else:
-            unmatched.append(number)
-    if not rows:
+    names, lines = template.names, list(_lines(text))
+    found = [template.fields(line) for _, line in lines]
+    if not any(found):
         raise InputError(
-            f"no line fits the pattern {shorten(pattern, 60)!r}.{advice(text) or ' Check it against a line.'}"
+            f"no line fits the pattern {shorten(pattern, 60)!r}.{first_line(text)} Check it against a line."
         )
-    samples = [dict(zip(header, cells, strict=True)) for _, cells in rows[:SAMPLES]]
-    return Table(header, rows, samples, "line", unmatched)
+    # The model's answer may stand on a line of its own, beside a line with the true sum.
+    beside = ["", *("" if fields else line for fields, (_, line) in zip(found, lines, strict=True)), ""]
+    header = names if LABEL in names else [*names, LABEL]
+    rows: list[Row] = []
+    for index, (fields, (number, line)) in enumerate(zip(found, lines, strict=True)):
+        if fields:
+            fields.setdefault(LABEL, _NO_PART_OF_A_LABEL.sub(" ", line).strip())
+            rows.append((number, [*(fields[name] for name in header), beside[index], beside[index + 2]]))
+    unmatched = [number for fields, (number, _) in zip(found, lines, strict=True) if not fields]
+    return Table(header, rows, "line", unmatched, ["the line before", "the line after"])
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
@@ -119,7 +126,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _first_with_sums(text: str) -> list[str]:
-    return list(islice((line for _, line in _lines(text[:100_000]) if _EQUATION.search(line)), SAMPLES))
+    return list(islice((line for _, line in _lines(text[:100_000]) if _EQUATION.search(line)), _LINES_TO_JUDGE_BY))
 
 
 def are_equations(text: str) -> bool:
@@ -133,18 +140,6 @@ def are_equations(text: str) -> bool:
     return 2 * bare > len(lines)
 
 
-def advice(text: str) -> str:
-    """A pattern, made from the first line with a wrong sum. Its answer is the last number that is not the true sum."""
-    lines = [line for line in _first_with_sums(text) if len(line) <= _LONGEST_SUGGESTION]
-    for line in lines:
-        sum_ = _EQUATION.search(line)
-        assert sum_
-        truth, rest = sum(int(sum_[name].replace(",", "")) for name in "ab"), line[sum_.end() :]
-        numbers = list(_WHOLE.finditer(rest))
-        wrong = [n for n in numbers if (said := int(n[0].replace(",", ""))) != truth and truth / 20 < said < truth * 20]
-        if answer := (wrong or (numbers if len(numbers) == 1 else []))[-1:]:
-            between = _WHOLE.sub("{}", rest[: answer[0].start()])
-            after = rest[answer[0].end() :].lstrip()[:1].strip("0123456789")
-            pattern = f"{{a}} + {{b}}{between}{{prediction}}{after}"
-            return f" A line of it is {shorten(line, 120)!r}, which this would read: --pattern {shlex.quote(pattern)}"
-    return f" A line of it is {shorten(lines[0], 120)!r}. Describe its lines with --pattern." if lines else ""
+def first_line(text: str) -> str:
+    """A sentence for a refusal, or "" if no line holds a sum."""
+    return "".join(f" Its first line with a sum is {shorten(line, 120)!r}." for line in _first_with_sums(text)[:1])

@@ -82,11 +82,6 @@ def read_number(text: str, decimal: str | None = None) -> str | None:
     return None
 
 
-def last_number(text: str) -> str:
-    """`The answer is 579.` gives `579`."""
-    return (numbers_in(text) or [""])[-1]
-
-
 def numbers_in(text: str) -> list[str]:
     return _IN_TEXT.findall(_TYPESET_MARKS.sub(",", unicodedata.normalize("NFKC", text)))
 

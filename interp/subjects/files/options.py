@@ -1,5 +1,6 @@
 """How a file of answers is to be read, where it does not say."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -42,7 +43,8 @@ class Reading(Settings):
     b: Name | None = None
     problem: Name | None = None
     prediction: Name | None = None
-    reversed: bool = False
+    reversed: bool | None = None  # None reads them as written, unless they look reversed.
+    all_answers: bool = False
     extract: bool = False
     decimal: Annotated[str, AfterValidator(_decimal_mark)] | None = None
     where: Annotated[dict[str, list[str]], BeforeValidator(_conditions)] = {}
@@ -57,6 +59,14 @@ class Reading(Settings):
         return {role: name for role in ("a", "b", "problem", "prediction") if (name := getattr(self, role)) is not None}
 
     @property
+    def third_term(self) -> str | None:
+        """Where a third term would be, if the operands are items of a list that does not hold the answer too."""
+        items = re.fullmatch(r"(.+\.)([0-9]{1,9})\n\1([0-9]{1,9})", f"{self.a}\n{self.b}")
+        if not items or (self.prediction or "").startswith(items[1]):
+            return None
+        return f"{items[1]}{max(int(items[2]), int(items[3])) + 1}"
+
+    @property
     def named(self) -> list[str]:
         """Every column that is named, for whatever purpose."""
-        return [*self.given.values(), *self.where, *([] if self.by is None else [self.by])]
+        return [*self.given.values(), *self.where, *filter(None, (self.by, self.third_term))]

@@ -1,8 +1,9 @@
-"""Finding the two operands in a problem, as an equation or in words."""
+"""Finding the two operands in a problem, as an equation, a list or in words."""
 
 import re
 
 _NUMBER = re.compile(r"([0-9](?:[.,_' \u00a0\u202f]?[0-9])*+)")
+_LIST = re.compile(r"""\s*+[\[(]([-0-9.,;'"\s]++)[\])]\s*+""")
 _PLUS = re.compile(r"[\s$*)]*(?:[+＋]|plus|added\s+to)[\s$*(]*", re.IGNORECASE)
 _AND = re.compile(r"[\s$*,]*(?:and|to|with)[\s$*]*", re.IGNORECASE)
 _ASKS_FOR_A_SUM = re.compile(r"\b(?:sum|add|adding|addition|total)\b", re.IGNORECASE)
@@ -14,8 +15,15 @@ _OTHER_ARITHMETIC = re.compile(
 )
 
 
+def terms(problem: str) -> list[str]:
+    """The items of a list such as `[67, 81]`. Any other text has none."""
+    return re.findall(r"[-0-9.]+", items[1]) if (items := _LIST.fullmatch(problem)) else []
+
+
 def operands(problem: str) -> tuple[str, str] | None:
-    """Of `123+456=`, `What is 123 plus 456?` or `Add 123 and 456`. None if it is not one sum of two numbers."""
+    """Of `123+456=`, `[123, 456]` or `What is 123 plus 456?`. None if it is not one sum of two numbers."""
+    if listed := terms(problem):
+        return (listed[0], listed[1]) if len(listed) == 2 else None
     parts = _NUMBER.split(problem, maxsplit=3)
     if len(parts) != 5:
         return None

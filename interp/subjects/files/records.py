@@ -9,7 +9,7 @@ from typing import Any
 
 from interp.errors import InputError, shorten
 from interp.subjects.files.numbers import as_text
-from interp.subjects.files.table import SAMPLES, HeaderScore, Nested, Table
+from interp.subjects.files.table import HeaderScore, Nested, Table, sampled
 
 _MOST_KEYS, _MOST_PATHS, _DEEPEST, _FIRST_ITEMS = 1000, 200, 8, 4
 _ABSENT = object()
@@ -44,8 +44,11 @@ def from_records(records: list[Any], named: Sequence[str], unit: str = "record")
         raise InputError("its records have over 1,000 different keys. Give each the keys a, b and prediction.")
     paths = [path for path in named if "." in path and any(_at(record, path) is not _ABSENT for record in records)]
     header = list(keys | dict.fromkeys(paths))
-    rows = ((number, _Cells(record, header)) for number, record in enumerate(records, start=1) if record)
-    return Table(header, rows, [dict(islice(_leaves(record), _MOST_PATHS)) for record in records[:SAMPLES]], unit)
+    inner = dict.fromkeys(path for record in sampled(records) for path in islice(_paths(record), _MOST_PATHS))
+    others = list(islice((path for path in inner if path not in keys and path not in paths), _MOST_PATHS))
+    names = header + others
+    rows = ((number, _Cells(record, names)) for number, record in enumerate(records, start=1) if record)
+    return Table(header, rows, unit, others=others)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class _Cells(Sequence[str]):
 
     def __getitem__(self, index: Any) -> Any:
         value = _at(self.record, self.header[index])
+        if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
+            return Nested(f"[{', '.join(map(as_text, value))}]")
         if isinstance(value, dict | list):
             return Nested("{…}" if isinstance(value, dict) else "[…]")
         return "" if value is _ABSENT else as_text(value)
@@ -83,12 +88,12 @@ def _at(value: Any, path: str) -> Any:
     return value
 
 
-def _leaves(value: Any, steps: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+def _paths(value: Any, steps: tuple[str, ...] = ()) -> Iterator[str]:
     if not isinstance(value, dict | list):
-        yield ".".join(steps), as_text(value)
+        yield ".".join(steps)
     elif len(steps) < _DEEPEST:
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value[:_FIRST_ITEMS]):
-            yield from _leaves(inner, (*steps, str(key)))
+            yield from _paths(inner, (*steps, str(key)))
 
 
 def _lists_of_records(document: dict[str, Any], steps: tuple[str, ...] = ()) -> Iterator[tuple[str, list[Any]]]:

@@ -12,7 +12,7 @@ from interp.subjects.files import grids, logs, records
 from interp.subjects.files.header import header_score
 from interp.subjects.files.numbers import as_text
 from interp.subjects.files.options import Reading
-from interp.subjects.files.table import SAMPLES, Table
+from interp.subjects.files.table import Table
 
 MAX_BYTES = 100_000_000
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")  # of a log that was meant for a terminal
@@ -31,8 +31,7 @@ def from_frame(frame: pd.DataFrame, reading: Reading) -> Table:
     rows = list(zip(*columns, strict=True))
     if not all(isinstance(cell, str) for column in columns for cell in column):
         return records.from_records([dict(zip(header, row, strict=True)) for row in rows], reading.named, "row")
-    samples = [dict(zip(header, row, strict=True)) for row in rows[:SAMPLES]]
-    return Table(header, grids.tidied(header, enumerate(rows, start=1)), samples)
+    return Table(header, grids.tidied(header, enumerate(rows, start=1)))
 
 
 def from_file(path: Path, reading: Reading) -> Table:
@@ -65,8 +64,8 @@ def from_file(path: Path, reading: Reading) -> Table:
         return table
     if logs.are_equations(text):
         return logs.from_lines(text, logs.EQUATIONS)
-    if not score(table.header) and (advice := logs.advice(text)):
-        raise InputError(f"it has no header, and seems to be a log.{advice}")
+    if not score(table.header) and (shown := logs.first_line(text)):
+        raise InputError(f"it has no header, and seems to be a log.{shown} {logs.HOW_TO_DESCRIBE_LINES}")
     return table
 
 

@@ -1,0 +1,149 @@
+"""Telling the answer key from the model. A key that is graded makes any model look perfect, so a doubt is refused."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from interp.errors import InputError, shorten
+from interp.subjects.files import replies
+from interp.subjects.files.columns import Columns
+from interp.subjects.files.table import LABEL, MOST_COLUMNS_SHOWN
+
+_NAMED_LIKE_A_REPLY = re.compile(
+    r"(?:repl(?:y|ies)|resp(?:onse)?|pred(?:iction|icted)?|output|completion|generat(?:ion|ed)(?:.?text)?|guess|said"
+    r"|(?:model|llm).?answer)s?[\W\d_]*$",
+    re.IGNORECASE,
+)
+_NAMED_LIKE_A_VERDICT = re.compile(r"(?:is.?)?(?:correct|ok|right|passed|exact.?match)|verdict", re.IGNORECASE)
+_SAYS_WRONG = re.compile(r"^(?:false|no|0|0\.0)$|\b(?:wrong|incorrect|fail|failed)\b|[✗✘❌☒]", re.IGNORECASE)
+_NAMES_NOBODY = re.compile(r"true|false|yes|no|[-\d.,]*")  # Such values do not say who gave an answer.
+_ROWS_TO_JUDGE_BY = 500  # They show what a column holds. Only a column of answers is then read to its end.
+_OFTEN_RIGHT = 0.2  # A count or a time is the sum by chance in at most one row of ten, even with one-digit operands.
+_MOST_KINDS = 8
+_TOO_MANY_FOR_CHANCE = 8  # Eight wrong answers all fall in the same one of two listings less than once in 100 files.
+
+
+@dataclass(frozen=True)
+class _Score:
+    """How one column compares with the sums, over the rows where it is not empty."""
+
+    name: str
+    filled: int
+    right: int  # as written or ones-first, whichever is more
+    near: int
+    repeats_the_question: bool
+
+    @classmethod
+    def of(cls, columns: Columns, index: int, limit: int | None = None) -> "_Score":
+        filled = right = mirrored = near = echoes = 0
+        for text, (a, b), total in zip(columns.cells(index, limit), columns.problems, columns.sums, strict=False):
+            filled += bool(text.strip())
+            if (said := replies.last_answer(text, a, b, columns.decimal)) is not None:
+                right += said.lstrip("0") == total
+                mirrored += said[::-1].lstrip("0") == total
+                near += _is_near(said.lstrip("0"), total)
+                echoes += said.lstrip("0") in (a, b)
+        return cls(columns.table.names[index], filled, max(right, mirrored), near, echoes == filled)
+
+    @property
+    def looks_like_answers(self) -> bool:
+        by_its_values = self.right > _OFTEN_RIGHT * self.filled or 2 * self.near > self.filled
+        return bool(_NAMED_LIKE_A_REPLY.search(self.name)) or (by_its_values and not self.repeats_the_question)
+
+    def __str__(self) -> str:
+        return f"{shorten(self.name, 60)!r} in {self.right:,} of {self.filled:,}"
+
+
+def _is_near(said: str, total: str) -> bool:
+    """Within a tenth of the sum, or with most of its digits in their places."""
+    if not said or not total or abs(len(said) - len(total)) > 1:
+        return False
+    in_place = sum(x == y for x, y in zip(said[::-1], total[::-1], strict=False))
+    return 10 * abs(int(said) - int(total)) <= int(total) or 2 * in_place > len(total)
+
+
+def how_often_each_is_the_sum(columns: Columns) -> str:
+    """Sentences for a refusal. They recommend no column, since the one that is most often right may be the key."""
+    scores = [_Score.of(columns, index, _ROWS_TO_JUDGE_BY) for index in columns.unused]
+    scores = sorted((score for score in scores if score.filled), key=lambda score: -score.right)
+    listing = ", ".join(map(str, scores[:MOST_COLUMNS_SHOWN]))
+    return columns.first_record + (f" The sum is held by {listing}." if scores else "")
+
+
+def check_other_columns(columns: Columns, chosen: int) -> None:
+    """For a column that we chose by its name, and that is never wrong."""
+    doubt = f"{columns.table.names[chosen]!r} is never wrong, so it may be the answer key."
+    advice = f"{columns.first_record} {columns.how_to_name_answers}"
+    for index in columns.unused:
+        if index == chosen:
+            continue
+        name = columns.table.names[index]
+        is_verdict = _NAMED_LIKE_A_VERDICT.fullmatch(name) or (name == LABEL and columns.table.unit == "line")
+        if is_verdict and any(
+            said.strip() and _SAYS_WRONG.search(verdict.strip())
+            for said, verdict in zip(columns.cells(chosen), columns.cells(index), strict=True)
+        ):
+            raise InputError(f"{doubt} Yet {name!r} says that some answers are wrong.{advice}")
+        sample = _Score.of(columns, index, _ROWS_TO_JUDGE_BY)
+        if sample.filled and not sample.looks_like_answers:
+            continue
+        other = _Score.of(columns, index)
+        if other.looks_like_answers and other.right < other.filled:
+            raise InputError(f"{doubt} The sum is held by {_Score.of(columns, chosen)}, and by {other}.{advice}")
+
+
+def check_kinds_of_row(columns: Columns, right: Sequence[bool], chosen: int) -> None:
+    """Refuse rows that are never wrong, mixed with rows of another kind that give other answers."""
+    # Each group of --by is judged by itself, so only problems within one group can pair up.
+    asked = list(zip(columns.groups, columns.problems, strict=True))
+    has_repeats = len(set(asked)) < len(asked)
+    for index in columns.unused:
+        name = columns.table.names[index]
+        is_label = name == LABEL and columns.table.unit == "line"
+        is_plain_log = is_label and columns.reading.pattern is None
+        if index == chosen or name == columns.reading.by or not (has_repeats or is_plain_log):
+            continue
+        values = columns.usual_values(index)
+        if not is_label and (not 1 < len(values) <= _MOST_KINDS or all(map(_NAMES_NOBODY.fullmatch, values))):
+            continue
+        labels = [text.strip() for text in columns.cells(index)]
+        if seen := _key_among(labels, asked, right, must_pair=not is_plain_log):
+            raise InputError(
+                f"some {columns.table.unit}s may be the answer key. Going by {name!r}, {seen}. "
+                f"Keep the model's alone with --where {name + '=VALUE'!r}, or judge each kind apart with --by {name!r}."
+            )
+    if has_repeats and right.count(False) >= _TOO_MANY_FOR_CHANCE:
+        times_seen, listings = Counter[object](), []
+        for problem in asked:
+            times_seen[problem] += 1
+            listings.append(f"listing {times_seen[problem]}")
+        if max(times_seen.values()) == min(times_seen.values()) and (seen := _key_among(listings, asked, right)):
+            raise InputError(
+                f"it lists each problem again, and one listing may be the answer key: {seen}. "
+                "Remove the true sums, or choose between the listings with --where or --by."
+            )
+
+
+def _key_among(labels: list[str], asked: Sequence[object], right: Sequence[bool], must_pair: bool = True) -> str:
+    """Words about a kind that is always right and one that is not, or "" if there are no such two.
+
+    Labels such as "ok" and "wrong" only mark answers. They differ from a key in that they share no problems.
+    """
+    problems_of, wrong_of = defaultdict[str, Counter[object]](Counter), defaultdict[str, list[object]](list)
+    for label, problem, is_right in zip(labels, asked, right, strict=True):
+        problems_of[label][problem] += 1
+        if not is_right:
+            wrong_of[label].append(problem)
+    kinds = dict(Counter(labels).most_common(_MOST_KINDS))
+    for key, other in ((key, other) for key in kinds for other in kinds if wrong_of[other] and not wrong_of[key]):
+        in_key, in_other = problems_of[key], problems_of[other]
+        pairs = sum(in_key[problem] in (1, count) for problem, count in in_other.items())
+        is_paired = 2 * pairs > min(len(in_key), len(in_other)) and any(in_key[problem] for problem in wrong_of[other])
+        other_right = kinds[other] - len(wrong_of[other])
+        if is_paired or (not must_pair and other_right):
+            return (
+                f"{shorten(key)!r} is right in {kinds[key]:,} of {kinds[key]:,}, "
+                f"and {shorten(other)!r} in {other_right:,} of {kinds[other]:,}"
+            )
+    return ""
