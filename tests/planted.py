@@ -91,43 +91,6 @@ def random_answer(digits):
     return lambda a, b: luck(a, b).randrange(2 * 10**digits)
 
 
-# The method was developed on these.
-DEVELOPED_ON = {
-    "perfect": Planted(lambda n: right, ("none",)),
-    "drops every carry": Planted(lambda n: drops_beyond(0, n), ("carry",)),
-    "drops beyond depth 1": Planted(lambda n: drops_beyond(1, n), ("carry",)),
-    "drops into the tens": Planted(lambda n: drops_into(1, n), ("carry",)),
-    "spurious after nines": Planted(lambda n: spurious_after_nines(2), ("carry",)),
-    "carries only from 11": Planted(lambda n: by_column(n, column_sum, lambda total, x, y: total > 10), ("carry",)),
-    "guesses the ones": Planted(lambda n: guesses(0), ("unlearned-column",)),
-    "says 5 in the tens": Planted(lambda n: guesses(1, [5]), ("unlearned-column",)),
-    "takes a1 from a2": Planted(lambda n: lambda a, b: with_digit(a, 1, digit(a, 2)) + b, ("column-mixup",)),
-    "sometimes takes a0 from a1": Planted(
-        lambda n: sometimes(lambda a, b: with_digit(a, 0, digit(a, 1)) + b), ("column-mixup",)
-    ),
-    "shifts b left": Planted(lambda n: sometimes(lambda a, b: a + 10 * b), ("column-mixup",)),
-    "sorts a's low digits": Planted(lambda n: sorts_low_digits, ("place-confusion",), ("column-mixup",)),
-    "plus one": Planted(lambda n: lambda a, b: a + b + 1, ("approximate",)),
-    "plus ten": Planted(lambda n: lambda a, b: a + b + 10, ("approximate",)),
-    "nearest ten": Planted(lambda n: lambda a, b: round(a + b, -1), ("approximate",)),
-    "noise of 8": Planted(lambda n: lambda a, b: abs(a + b + round(luck(a, b).gauss(0, 8))), ("approximate",)),
-    "noise of 2%": Planted(lambda n: lambda a, b: round((a + b) * luck(a, b).gauss(1, 0.02)), ("approximate",)),
-    "reversed": Planted(lambda n: rewritten(lambda text, rng: text[::-1]), ("miswritten",)),
-    "cut short": Planted(lambda n: rewritten(lambda text, rng: text[:n]), ("miswritten",)),
-    "loses a digit": Planted(lambda n: sometimes(rewritten(without_a_digit), 0.1), ("miswritten",)),
-    "writes 1 for 7": Planted(lambda n: rewritten(lambda text, rng: text.replace("7", "1")), ("miswritten",)),
-    "runs away": Planted(lambda n: sometimes(rewritten(lambda text, rng: text + text[-2:] * 6)), ("miswritten",)),
-    "7 + 8 is 14": Planted(
-        lambda n: by_column(n, lambda x, y, carry: x + y + carry - ({x, y} == {7, 8})), ("blind-spot",)
-    ),
-    "says no number": Planted(lambda n: sometimes(lambda a, b: "many"), ("malformed",)),
-    "random answers": Planted(random_answer, ("unexplained",)),
-    "some random answers": Planted(lambda n: sometimes(random_answer(n)), ("unexplained",)),
-    "some random digits": Planted(lambda n: sometimes(rewritten(with_a_random_digit)), ("unexplained",)),
-    "carries, and some noise": Planted(lambda n: sometimes(random_answer(n), 0.1, drops_into(1, n)), ("carry",)),
-}
-
-
 def swaps_neighbours(text, rng):
     place = rng.randrange(max(1, len(text) - 1))
     return text[:place] + text[place : place + 2][::-1] + text[place + 2 :]
@@ -172,8 +135,39 @@ def to_two_figures(a, b):
     return int(float(f"{a + b:.1e}"))
 
 
-# These were written once the method was fixed. docs/methods.md has their first score.
-WRITTEN_AFTERWARDS = {
+PLANTED = {
+    "perfect": Planted(lambda n: right, ("none",)),
+    "drops every carry": Planted(lambda n: drops_beyond(0, n), ("carry",)),
+    "drops beyond depth 1": Planted(lambda n: drops_beyond(1, n), ("carry",)),
+    "drops into the tens": Planted(lambda n: drops_into(1, n), ("carry",)),
+    "spurious after nines": Planted(lambda n: spurious_after_nines(2), ("carry",)),
+    "carries only from 11": Planted(lambda n: by_column(n, column_sum, lambda total, x, y: total > 10), ("carry",)),
+    "guesses the ones": Planted(lambda n: guesses(0), ("unlearned-column",)),
+    "says 5 in the tens": Planted(lambda n: guesses(1, [5]), ("unlearned-column",)),
+    "takes a1 from a2": Planted(lambda n: lambda a, b: with_digit(a, 1, digit(a, 2)) + b, ("column-mixup",)),
+    "sometimes takes a0 from a1": Planted(
+        lambda n: sometimes(lambda a, b: with_digit(a, 0, digit(a, 1)) + b), ("column-mixup",)
+    ),
+    "shifts b left": Planted(lambda n: sometimes(lambda a, b: a + 10 * b), ("column-mixup",)),
+    "sorts a's low digits": Planted(lambda n: sorts_low_digits, ("place-confusion",), ("column-mixup",)),
+    "plus one": Planted(lambda n: lambda a, b: a + b + 1, ("approximate",)),
+    "plus ten": Planted(lambda n: lambda a, b: a + b + 10, ("approximate",)),
+    "nearest ten": Planted(lambda n: lambda a, b: round(a + b, -1), ("approximate",)),
+    "noise of 8": Planted(lambda n: lambda a, b: abs(a + b + round(luck(a, b).gauss(0, 8))), ("approximate",)),
+    "noise of 2%": Planted(lambda n: lambda a, b: round((a + b) * luck(a, b).gauss(1, 0.02)), ("approximate",)),
+    "reversed": Planted(lambda n: rewritten(lambda text, rng: text[::-1]), ("miswritten",)),
+    "cut short": Planted(lambda n: rewritten(lambda text, rng: text[:n]), ("miswritten",)),
+    "loses a digit": Planted(lambda n: sometimes(rewritten(without_a_digit), 0.1), ("miswritten",)),
+    "writes 1 for 7": Planted(lambda n: rewritten(lambda text, rng: text.replace("7", "1")), ("miswritten",)),
+    "runs away": Planted(lambda n: sometimes(rewritten(lambda text, rng: text + text[-2:] * 6)), ("miswritten",)),
+    "7 + 8 is 14": Planted(
+        lambda n: by_column(n, lambda x, y, carry: x + y + carry - ({x, y} == {7, 8})), ("blind-spot",)
+    ),
+    "says no number": Planted(lambda n: sometimes(lambda a, b: "many"), ("malformed",)),
+    "random answers": Planted(random_answer, ("unexplained",)),
+    "some random answers": Planted(lambda n: sometimes(random_answer(n)), ("unexplained",)),
+    "some random digits": Planted(lambda n: sometimes(rewritten(with_a_random_digit)), ("unexplained",)),
+    "carries, and some noise": Planted(lambda n: sometimes(random_answer(n), 0.1, drops_into(1, n)), ("carry",)),
     "drops a tenth of carries": Planted(flaky_carries, ("carry",)),
     "carries from 9": Planted(lambda n: by_column(n, column_sum, lambda total, x, y: total > 8), ("carry",)),
     "no carry from 5 + 5": Planted(

@@ -14,7 +14,7 @@ from interp.analysis.diagnosis.context import Context
 from interp.analysis.diagnosis.verdict import Account, Unexplained, Verdict
 from interp.subjects.functions import FunctionAdder
 from interp.task.marking import Sum
-from interp.views import causes, figures, influence, position, rescue, rules, words
+from interp.views import causes, figures, position, rescue, rules, words
 from interp.views.breakdown import asking
 from interp.views.learning import trend_sentence
 from interp.views.result import Chart, Result
@@ -23,14 +23,15 @@ from interp.views.words import listing, percent, share_of
 _WORTH_A_SENTENCE = 0.1  # of the errors; smaller causes are only listed
 
 
-def show(verdict: Verdict, context: Context) -> Result:
+def show(verdict: Verdict, context: Context, with_rules: bool = True) -> Result:
+    """A report leaves the rules out of the sentences, since it gives them a section of their own."""
     seen, accounts = verdict.seen, verdict.accounts
     evidence = [_account_data(verdict, account) for account in accounts]
     found = [finding.evidence for account in accounts for finding in account.findings]
     data = {
         "cause": verdict.cause,
         "headline": headline(verdict),
-        "columns": accounts[0].columns if accounts else [],
+        "columns": verdict.columns,
         "supported": verdict.supported,
         "still_improving": context.still_improving,
         "problems": seen.accuracy.total,
@@ -55,12 +56,7 @@ def show(verdict: Verdict, context: Context) -> Result:
     table = pd.DataFrame(evidence, columns=["cause", "errors", "share", "low", "high", "columns", "depths"])
     caption = "The share of errors that each cause accounts for, with 95% intervals. Each error counts once."
     charts = {"causes": Chart(caption, partial(_figure, table))} if evidence else {}
-    if seen.adder and not verdict.case.network:
-        data["influence"] = context.influence.table if context.influence else []
-        if context.influence:
-            mapped = influence.show(seen.adder, context.influence)
-            charts["influence"] = Chart(mapped.captions["influence"], mapped.figure)
-    summary = [*_sentences(verdict), *_context_sentences(context), *seen.subject.hints]
+    summary = [*_sentences(verdict, with_rules), *_context_sentences(context), *seen.subject.hints]
     if context.rescue:
         data["rescue"] = rescue.data(seen.subject.name, context.rescue) | {
             "agrees": context.rescue.agrees_with(verdict.cause)
@@ -92,7 +88,7 @@ def _wording(verdict: Verdict, finding: Finding) -> causes.Wording:
     return causes.Wording(worded.claim, [test, *worded.lines])
 
 
-def _sentences(verdict: Verdict) -> Iterator[str]:
+def _sentences(verdict: Verdict, with_rules: bool) -> Iterator[str]:
     seen = verdict.seen
     yield f"Verdict: {verdict.cause}. {headline(verdict)}"
     if verdict.example:
@@ -111,7 +107,8 @@ def _sentences(verdict: Verdict) -> Iterator[str]:
     for rank, account in enumerate(verdict.accounts):
         if not rank or account.share.value >= _WORTH_A_SENTENCE:
             yield from _account_sentences(verdict, account, leading=not rank)
-    yield from map(rules.sentence, verdict.rules)
+    if with_rules:
+        yield from map(rules.sentence, verdict.rules)
     for finding in verdict.vetoed:
         lines = " ".join(_wording(verdict, finding).lines)
         yield f"It looked like {finding.cause}, but an intervention says otherwise. {lines}"

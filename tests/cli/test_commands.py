@@ -84,7 +84,7 @@ def test_a_function_gets_a_verdict_and_its_prints_stay_out_of_the_json(cli, tmp_
         "print('loading')\ndef add(a, b):\n    return a + b - 10 * (a % 10 + b % 10 > 9)\n"
     )
     verdict = cli("explain", "--adder", "mine.py:add", "--digits", 4, "--problems", 500, "--json").json
-    assert (verdict["cause"], verdict["columns"], len(verdict["influence"])) == ("carry", [1], 8 * 5)
+    assert (verdict["cause"], verdict["columns"]) == ("carry", [1])
     assert "Did you mean 'add'" in cli("explain", "--adder", "mine.py:ad").err
 
 

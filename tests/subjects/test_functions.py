@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import INTERP
-from planted import DEVELOPED_ON, drops_into
+from planted import PLANTED, drops_into
 
 import interp
 from interp import InputError
@@ -28,7 +28,7 @@ def counting(add):
     "name", ["perfect", "drops into the tens", "sorts a's low digits", "7 + 8 is 14", "guesses the ones"]
 )
 def test_calls_are_a_hard_budget_and_no_problem_is_asked_twice(name, calls):
-    planted = DEVELOPED_ON[name]
+    planted = PLANTED[name]
     add = counting(planted.make(4))
     verdict = interp.explain(add, digits=4, calls=calls)
     assert verdict.calls == add.asked.total() == len(add.asked) <= calls

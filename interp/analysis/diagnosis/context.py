@@ -2,21 +2,18 @@
 
 from dataclasses import dataclass
 
-from interp.analysis.behaviour.influence import Influence, default_problems, influence
 from interp.analysis.diagnosis.causes.order import unchanged_by_shuffling
 from interp.analysis.diagnosis.verdict import Verdict
 from interp.analysis.internals.learning import Trend, trend
 from interp.analysis.internals.position import PositionSource, embeds_position, position_source
 from interp.analysis.rescue import Rescue, judge
 from interp.analysis.stats import Share
-from interp.subjects.ladder import Adder
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
 from interp.subjects.networks.sites import Kind
 
 # Blind to order, no model gets the ones of more than 22.5% of 3-digit sums right.
 _WORKS = 0.25
-_LEAST_INFLUENCE_PROBLEMS = 10
 
 
 @dataclass(frozen=True)
@@ -25,22 +22,12 @@ class Context:
     still_improving: bool | None = None
     unchanged_by_shuffling: Share | None = None
     position: PositionSource | None = None
-    influence: Influence | None = None
     rescue: Rescue | None = None
 
 
 def context(verdict: Verdict) -> Context:
     subject = verdict.seen.subject
-    if isinstance(subject, Network):
-        return _of_a_network(verdict, subject)
-    if not isinstance(subject, Adder):
-        return Context()
-    # With no inside to look at, the influence map is the next best thing, if there are calls left for it.
-    affordable = subject.calls_left // (2 * subject.digits + 1)
-    count = min(verdict.seen.accuracy.total, default_problems(subject))
-    if affordable < min(count, _LEAST_INFLUENCE_PROBLEMS):
-        return Context()
-    return Context(influence=influence(subject, min(count, affordable)))
+    return _of_a_network(verdict, subject) if isinstance(subject, Network) else Context()
 
 
 def _of_a_network(verdict: Verdict, network: Network) -> Context:
@@ -59,4 +46,4 @@ def _of_a_network(verdict: Verdict, network: Network) -> Context:
             source = position_source(network)
     record = network.stored_rescue() if isinstance(network, Run) else None
     rescue = judge(record.unaided, record.hinted, record.longer) if record else None
-    return Context(found, improving, unchanged, source, rescue=rescue)
+    return Context(found, improving, unchanged, source, rescue)

@@ -78,6 +78,10 @@ class Verdict:
         return "unexplained" if was_stopped(self.seen.subject) else "none"
 
     @property
+    def columns(self) -> list[int]:
+        return self.accounts[0].columns if self.accounts else []
+
+    @property
     def supported(self) -> bool | None:
         if self.cause == "unexplained" and self.vetoed:
             return False

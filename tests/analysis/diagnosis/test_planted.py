@@ -4,19 +4,18 @@ import random
 
 import pandas as pd
 import pytest
-from planted import DEVELOPED_ON, WRITTEN_AFTERWARDS
+from planted import PLANTED
 
 import interp
 
-SUITE = DEVELOPED_ON | WRITTEN_AFTERWARDS
 RANDOM_ERRORS = ("random answers", "some random answers", "some random digits", "noise in every digit")
 
 
 @pytest.mark.parametrize("form", ["function", "file"])
 @pytest.mark.parametrize("digits", [3, 10])
-@pytest.mark.parametrize("name", SUITE)
+@pytest.mark.parametrize("name", PLANTED)
 def test_a_planted_fault_gets_its_cause(name, digits, form):
-    planted = SUITE[name]
+    planted = PLANTED[name]
     add = planted.make(digits)
     if form == "function":
         verdict = interp.explain(add, digits=digits, problems=2000)

@@ -55,7 +55,7 @@ def test_deep_carries_are_found_when_overall_accuracy_is_above_999():
     verdict = interp.explain(drops_beyond(4, 6), digits=6)
     assert verdict.accuracy > 0.999
     assert (verdict.cause, verdict.columns, verdict.evidence[0]["depths"]) == ("carry", [5, 6], [5, 6])
-    assert verdict.evidence[0]["measurements"]["repaired"]["share"] == 1
+    assert verdict.evidence[0]["measurements"]["right_with_same_carry"]["share"] == 1
 
 
 def test_two_faults_are_ranked_by_their_share():

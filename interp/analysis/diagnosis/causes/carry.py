@@ -43,7 +43,7 @@ class Carry(Evidence):
     right_with_same_carry: Share | None = None
     right_with_opposite_carry: Share | None = None
     patched_layer: int | None = None
-    repaired: Share | None = None  # by that patch; for a function, by the same carry made plain
+    repaired: Share | None = None  # by that patch
     repaired_by_opposite: Share | None = None
     probed_column: int | None = None
     probe_reads_carry_when_wrong: Share | None = None
@@ -145,8 +145,6 @@ def _intervene(case: Case, adder: Adder, tried: pd.DataFrame) -> dict[str, Any]:
         backed = backed or bool(
             patched and patched["repaired"].low > max(patched["repaired_by_opposite"].high, _HARDLY)
         )
-    else:
-        measured["repaired"] = with_same
     return measured | {"supported": backed, "vetoed": not backed and max(with_same.high, with_opposite.high) < _HARDLY}
 
 

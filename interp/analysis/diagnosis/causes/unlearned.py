@@ -40,7 +40,6 @@ class Unlearned(Evidence):
     best_column_right: Share
     foretold_by_its_digits: Share
     foretold_by_nothing: float
-    moved: Share | None = None
     follows: Share | None = None
     best_column_follows: Share | None = None
     alignment: float | None = None
@@ -106,7 +105,7 @@ def _examine(case: Case, guessed: dict[ColumnPlace, _Guessed], learned: dict[int
     here = None if top else response(case, Place("a", column), column)
     control = response(case, Place("a", best), best) if here else None
     if here and control:
-        measured = {"moved": here.moved, "follows": here.moved_rightly, "best_column_follows": control.moved_rightly}
+        measured = {"follows": here.moved_rightly, "best_column_follows": control.moved_rightly}
         measured["supported"] = here.moved_rightly.high < min(_FOLLOWS, control.moved_rightly.low)
         measured["vetoed"] = here.moved_rightly.low > _FOLLOWS
     if case.network and not top:

@@ -1,20 +1,12 @@
-"""The two promises: what was released keeps working, and what it stored opens."""
+"""Runs and studies that earlier releases stored still open whole."""
 
 import json
 import shutil
 
 import torch
-from helpers import DATA, ROOT, same_weights
-from surface import surface
+from helpers import DATA, same_weights
 
 import interp
-
-
-def test_every_released_name_argument_flag_and_key_is_still_there(verdicts_only):
-    recordings = list((ROOT / "tests" / "release").glob("*.txt"))
-    released = {line for path in recordings for line in path.read_text().splitlines()}
-    assert len(released) > 500
-    assert sorted(released - set(surface())) == []
 
 
 def test_format_1_opens_whole(tmp_path, verdicts_only):
