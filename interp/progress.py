@@ -1,14 +1,16 @@
 """How long work tells its caller that it is getting on."""
 
+import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Protocol
 
-_SLOW_SECONDS, _REFRESH_SECONDS = 1.5, 0.25
+_SLOW_SECONDS = 1.5  # Work that ends sooner gets no bar.
+REDRAW_SECONDS = 0.25
+_COUNTED = "{l_bar}{bar}| {n:,}/{total:,} [{remaining} left{postfix}]"
+_UNCOUNTED = "{desc}: {elapsed} so far"
 
 
 @dataclass(frozen=True)
@@ -29,95 +31,84 @@ def quietly(progress: Progress) -> None:
     """The callback for when nobody is watching."""
 
 
-@dataclass(frozen=True)
-class Status:
-    stage: str
-    details: str
-    fraction: float | None  # None until the work has said how much there is
-
-
-class Display(Protocol):
-    """Where slow work is shown. `show` is called from another thread, and never for work that ends soon."""
-
-    def show(self, status: Status) -> None: ...
-
-    def close(self) -> None: ...
-
-
+@dataclass
 class _Work:
-    def __init__(self, title: str | None) -> None:
-        self._title, self._start = title, time.monotonic()
-        self._latest: Progress | None = None
-        self.is_in_a_stage = False  # of its own, which then counts for more than any step inside it
-        self._first: dict[str, tuple[float, int]] = {}  # when each stage was first heard of, and how far it was
+    title: str | None
+    latest: Progress | None = None
+    is_in_a_stage: bool = False  # of its own, which then counts for more than any step inside it
 
-    def hear(self, event: Progress) -> None:
-        if event.stage not in self._first or event.done < self._first[event.stage][1]:
-            self._first[event.stage] = time.monotonic(), event.done
-        self._latest = event
-        if event.done >= event.total:
-            self._first[event.stage] = time.monotonic(), event.done
-
-    def status(self) -> Status | None:
-        event, now = self._latest, time.monotonic()
-        if event is None or (self._title and event.done >= event.total):
-            return Status(self._title, f"{now - self._start:.0f} s so far", None) if self._title else None
-        details, (since, done_then) = [f"{event.done:,}/{event.total:,}"], self._first[event.stage]
-        if event.loss is not None:
-            details.append(f"loss {event.loss:.4f}, accuracy {event.accuracy:.1%}")
-        if done_then < event.done < event.total:
-            details.append(f"{(now - since) * (event.total - event.done) / (event.done - done_then):.0f} s left")
-        return Status(event.stage, ", ".join(details), event.done / max(1, event.total))
+    def now(self) -> Progress | None:
+        """The stage that is under way. Between stages it is the title, which has nothing to count."""
+        latest = self.latest
+        is_between_stages = latest is None or latest.done >= latest.total
+        return Progress(self.title, 0, 0) if self.title and is_between_stages else latest
 
 
-_DISPLAY: ContextVar[Display | None] = ContextVar("display", default=None)
+# The seconds between two drawings of a bar, as the command line sets them. A script gets no bar.
+_PACE: ContextVar[float | None] = ContextVar("pace", default=None)
 _WORK: ContextVar[_Work | None] = ContextVar("work", default=None)
 
 
 @contextmanager
-def showing_on(display: Display) -> Iterator[None]:
-    token = _DISPLAY.set(display)
+def showing_bars(pace: float) -> Iterator[None]:
+    token = _PACE.set(pace)
     try:
         yield
     finally:
-        _DISPLAY.reset(token)
+        _PACE.reset(token)
 
 
 @contextmanager
-def working(title: str | None, otherwise: Display | None = None) -> Iterator[None]:
+def working(title: str | None, has_callback: bool) -> Iterator[None]:
     """Show this work once it proves slow. Without a `title`, only once it has announced something too."""
-    display = _DISPLAY.get() or otherwise
-    if display is None or _WORK.get():
+    pace = REDRAW_SECONDS if _is_in_a_notebook() else _PACE.get()
+    if pace is None or has_callback or _WORK.get():
         yield
         return
     work, ended = _Work(title), threading.Event()
-
-    def watch() -> None:
-        pause = _SLOW_SECONDS
-        while not ended.wait(pause):
-            pause = _REFRESH_SECONDS
-            if status := work.status():
-                display.show(status)
-
-    token, watcher = _WORK.set(work), threading.Thread(target=watch, daemon=True)
-    watcher.start()
+    # A thread draws the bar, so that its clock goes on while the work says nothing.
+    drawer = threading.Thread(target=_draw, args=(work, ended, pace), daemon=True)
+    token = _WORK.set(work)
+    drawer.start()
     try:
         yield
     finally:
         ended.set()
-        watcher.join()
+        drawer.join()
         _WORK.reset(token)
-        display.close()
 
 
-def to_the_display(event: Progress) -> None:
+def _is_in_a_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+def _draw(work: _Work, ended: threading.Event, pace: float) -> None:
+    ended.wait(_SLOW_SECONDS)
+    while not ended.is_set() and work.now() is None:
+        ended.wait(REDRAW_SECONDS)
+    if ended.is_set():
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(bar_format="{desc}", leave=False, dynamic_ncols=True) as bar:
+        while not ended.is_set() and (event := work.now()):
+            if event.stage != bar.desc or event.done < bar.n:
+                bar.desc, bar.bar_format = event.stage, _COUNTED if event.total else _UNCOUNTED
+                bar.reset(event.total)
+                bar.initial = event.done  # The time left is judged from here on.
+            bar.n = event.done
+            bar.set_postfix_str("" if event.loss is None else f"loss {event.loss:.4f}, accuracy {event.accuracy:.1%}")
+            ended.wait(pace)
+        bar.total = None  # Otherwise a notebook takes a bar that is not full for a failure, and leaves it in red.
+
+
+def to_the_bar(event: Progress) -> None:
     """The callback for when the caller gave none."""
     if work := _WORK.get():
-        work.hear(event)
-        work.is_in_a_stage = event.done < event.total
+        work.latest, work.is_in_a_stage = event, event.done < event.total
 
 
 def announce(stage: str, done: int, total: int) -> None:
     """From deep inside an analysis, which has no callback."""
     if (work := _WORK.get()) and not work.is_in_a_stage:
-        work.hear(Progress(stage, done, total))
+        work.latest = Progress(stage, done, total)

@@ -50,6 +50,15 @@ def test_the_rest_is_an_input_error(baseline, call):
         call(baseline)
 
 
+def test_a_refusal_names_the_argument_even_when_it_is_given_by_position(baseline):
+    with pytest.raises(InputError, match=r"^parts must be text, not 0\.$"):
+        interp.lesion(baseline, 0)
+
+
+def test_none_stands_for_the_default(baseline):
+    assert interp.logit_lens(baseline, problems=None).to_dict() == interp.logit_lens(baseline).to_dict()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -13,14 +13,15 @@ import typer
 
 import interp
 from interp.errors import refusing_bad_paths
-from interp.progress import showing_on
-from interp_cli import behaviour, internals, jobs, progress
+from interp.progress import REDRAW_SECONDS, showing_bars
+from interp_cli import behaviour, internals, jobs
 from interp_cli.options import spread_groups
 from interp_cli.output import tell
 from interp_cli.stdout import checked_stdout
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+_SECONDS_BETWEEN_BARS_IN_A_LOG = 10
 _PANELS = {
     "Train": (jobs.train, jobs.study, jobs.rescue, jobs.report),
     "Judge the answers": (
@@ -69,8 +70,9 @@ def main() -> None:
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop workers and free locks, as for Ctrl-C.
     warnings.formatwarning = lambda message, *_, **__: f"Note: {message}\n"
+    pace = REDRAW_SECONDS if os.isatty(2) else _SECONDS_BETWEEN_BARS_IN_A_LOG
     try:
-        with checked_stdout(), showing_on(progress.display()), refusing_bad_paths():
+        with checked_stdout(), showing_bars(pace), refusing_bad_paths():
             app()
     except (interp.InputError, interp.TrainingError) as error:
         tell(f"Error: {error}", "red")

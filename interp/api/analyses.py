@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from pydantic import SkipValidation
+
 from interp.analysis.behaviour import breakdown
 from interp.analysis.behaviour import influence as influences
 from interp.analysis.behaviour.observation import observe
@@ -11,6 +13,7 @@ from interp.analysis.diagnosis.context import context
 from interp.analysis.internals import attention, directions, learning, lesions, pairs, patching, probes
 from interp.analysis.internals import attribution as logits
 from interp.analysis.internals.pairs import given_pairs
+from interp.api.arguments import OneOrMore, TypedSum, TypedSums
 from interp.api.public import public
 from interp.api.sources import Model, Source, as_network, as_subject, listed
 from interp.errors import InputError
@@ -84,7 +87,11 @@ def explain(
 
 @public("changing digits")
 def influence(
-    source: Model | AddFunction, *, digits: int | None = None, problems: int | None = None, batched: bool = False
+    source: SkipValidation[Model | AddFunction],
+    *,
+    digits: int | None = None,
+    problems: int | None = None,
+    batched: bool = False,
 ) -> Result:
     """Which operand digits change which answer digits, for a run or a function."""
     adder = require(as_subject(source, {"digits": digits, "batched": batched}, {}), Adder, "An influence map")
@@ -92,7 +99,7 @@ def influence(
 
 
 @public("reading attention")
-def attention_map(run: Model, problem: str | None = None, *, problems: int = attention.AVERAGE_OVER) -> Result:
+def attention_map(run: Model, problem: TypedSum | None = None, *, problems: int = attention.AVERAGE_OVER) -> Result:
     """Every head's attention on one problem, or averaged over many, with alignment and future mass."""
     network = as_network(run).for_sums(listed(problem or []))
     return attention_view.show(network, attention.attention_map(network, problem, problems))
@@ -102,8 +109,8 @@ def attention_map(run: Model, problem: str | None = None, *, problems: int = att
 def probe(
     run: Model,
     *,
-    features: Feature | Sequence[Feature] | Mapping[str, probes.Labeller] = probes.FEATURES,
-    columns: Sequence[int] | None = None,
+    features: SkipValidation[Feature | Sequence[Feature] | Mapping[str, probes.Labeller]] = probes.FEATURES,
+    columns: OneOrMore[int] | None = None,
     components: bool = False,
     problems: int = probes.PROBLEMS,
 ) -> Result:
@@ -134,8 +141,8 @@ def patch(
     pairs: int = pairs.PAIRS,
     travel: int = 1,
     qkv: bool = False,
-    base: str | Sequence[str] | None = None,
-    donor: str | Sequence[str] | None = None,
+    base: TypedSums | None = None,
+    donor: TypedSums | None = None,
 ) -> Result:
     """Activation patching between problems that differ only in whether a carry enters `column`.
 
@@ -161,7 +168,7 @@ def swap_direction(run: Model, *, column: int | None = None, pairs: int = pairs.
 
 
 @public("cutting parts")
-def lesion_scan(run: Model, *, retrained: Sequence[Model] = ()) -> Result:
+def lesion_scan(run: Model, *, retrained: OneOrMore[Model] = ()) -> Result:
     """Accuracy without each head, each MLP and the position embeddings, beside `retrained` runs."""
     network = as_network(run)
     return lesions_view.show(network, lesions.lesion_scan(network, [as_network(other) for other in retrained]))

@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import torch
+from pydantic import PlainValidator, SkipValidation
 
 from interp import machine
 from interp.analysis.behaviour.layouts import check_layout
+from interp.api.arguments import Device, OneOrMore, PathLike, as_list
 from interp.api.public import public
 from interp.api.sources import Model, as_network, listed
 from interp.errors import InputError, shorten
@@ -29,18 +31,19 @@ from interp.training import cost
 from interp.training.recipes import RunSpec, build_spec
 from interp.views.models import layout_note, layout_refusal
 
-LayoutLike = Layout | Mapping[str, Any] | str | Path
+LayoutLike: TypeAlias = SkipValidation[Layout | Mapping[str, Any] | str | Path]
+Ablations = Annotated[str | Ablation | Sequence[str | Ablation], PlainValidator(as_list)]
 _OPTION_IS_FOR = {"step": "a trained run", "prompt": "hf:NAME", "layout": "FILE.py:NAME or an imported run"}
 
 
 @public()
 def train(
-    ablations: str | Ablation | Sequence[str | Ablation] = (),
+    ablations: Ablations = (),
     *,
     seed: int = 0,
-    device: str = "auto",
+    device: Device = "auto",
     engine: str = "auto",
-    out: str | Path | None = None,
+    out: PathLike | None = None,
     progress: OnProgress | None = None,
     **settings: Any,
 ) -> Run:
@@ -81,11 +84,11 @@ def _folder_name(spec: RunSpec, ablations: Sequence[Ablation]) -> str:
 
 @public()
 def load_run(
-    path: str | Path,
+    path: PathLike,
     *,
     step: int | None = None,
     engine: str = "auto",
-    device: str = "cpu",
+    device: Device = "cpu",
     digits: int | None = None,
     prompt: str | None = None,
     layout: LayoutLike | None = None,
@@ -114,7 +117,7 @@ def load_run(
 
 
 @public()
-def load_pretrained(name: str | Path, *, digits: int = 3, prompt: str | None = None) -> Any:
+def load_pretrained(name: PathLike, *, digits: int = 3, prompt: str | None = None) -> Any:
     """A Hugging Face causal language model, by name or folder, as an adder. Its own code is never run.
 
     `prompt` is text with `{a}` and `{b}`, which the answer follows; by default, two worked sums come first.
@@ -147,13 +150,13 @@ def _from_script(target: str, layout: LayoutLike | None) -> Adder:
 
 @public()
 def import_model(
-    model: torch.nn.Module | str | Path,
+    model: SkipValidation[torch.nn.Module | str | Path],
     *,
     config: Any = None,
     layout: LayoutLike | None = None,
-    out: str | Path | None = None,
-    blocks: Sequence[str] = (),
-    attention: Sequence[str] = (),
+    out: PathLike | None = None,
+    blocks: OneOrMore[str] = (),
+    attention: OneOrMore[str] = (),
 ) -> Network:
     """Make any torch module from token ids to logits ready for every analysis. It is left as it is.
 
@@ -193,7 +196,7 @@ def _checked(network: Network) -> Network:
 
 
 @public()
-def export_model(run: Model, out: str | Path, *, lens3_only: bool = False) -> list[Path]:
+def export_model(run: Model, out: PathLike, *, lens3_only: bool = False) -> list[Path]:
     """Write weights, config and layout that stock TransformerLens 3.9 and 4 load, and return their paths.
 
     A model that version 4 might compute differently is refused, unless `lens3_only`.
@@ -202,7 +205,7 @@ def export_model(run: Model, out: str | Path, *, lens3_only: bool = False) -> li
 
 
 @public()
-def lesion(run: Model, parts: str | Sequence[str], *, mode: str = "zero") -> Network:
+def lesion(run: Model, parts: OneOrMore[str], *, mode: str = "zero") -> Network:
     """The model with parts replaced by `zero`, `mean` or `resample`. Every analysis accepts it.
 
     A part is a head (`L0H1`), an MLP (`L0MLP`), a layer (`L1`), `pos`, or attention edges: `future`,

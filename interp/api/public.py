@@ -6,60 +6,78 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar
 
-from interp.api.arguments import READERS
-from interp.errors import refusing_bad_paths
-from interp.progress import to_the_display, working
+from pydantic import ConfigDict, ValidationError, validate_call
+
+from interp.errors import InputError, refusing_bad_paths, shorten
+from interp.progress import to_the_bar, working
 from interp.subjects.ladder import Adder
 from interp.views.models import with_notes
-from interp.views.notebook import bar_if_in_a_notebook
 from interp.views.result import Result
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
+_VALIDATION = ConfigDict(arbitrary_types_allowed=True, defer_build=True)
+# Plainer words for pydantic's commonest complaints.
+_RULES = {
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float", "finite_number"), "must be a whole number"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "must be True or False"),
+    "int_parsing_size": "must be an int, such as 10**20, when it is this large",
+    "string_type": "must be text",
+    "callable_type": "must be a function",
+}
 # The models that the public function now running was given, or has opened from a path.
 _MODELS: ContextVar[list[Adder] | None] = ContextVar("models", default=None)
 
 
-def public(
-    doing: str | None = None, **readers: Callable[[str, Any], Any]
-) -> Callable[[Callable[Arguments, Returned]], Callable[Arguments, Returned]]:
-    """Reads a function's arguments before it sees them, and shows its progress unless the caller asks for that.
+def public(doing: str | None = None) -> Callable[[Callable[Arguments, Returned]], Callable[Arguments, Returned]]:
+    """Holds a function's arguments to their annotations, and shows its progress unless the caller asks for that.
 
-    `doing` is shown while it is slow and announces nothing. `readers` are for names that it uses in its own way.
+    `doing` is shown while it is slow and announces nothing.
     A result about models says whether one of them was edited, and repeats any doubt about a layout.
     """
-    known = READERS | readers
 
     def decorate(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
         signature = inspect.signature(function)
+        # This has the function's annotations, but only returns the arguments, so its errors are all about those.
+        validate = validate_call(functools.wraps(function)(lambda **arguments: arguments), config=_VALIDATION)
 
         @functools.wraps(function)
         def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-            bound = signature.bind(*args, **kwargs)
-            for name, value in bound.arguments.items():
-                default = signature.parameters[name].default
-                if value is None and default is not inspect.Parameter.empty:
-                    bound.arguments[name] = default
-                elif name in known:
-                    bound.arguments[name] = known[name](name, value)
-            is_watched = bound.arguments.get("progress") is not None
-            if "progress" in signature.parameters and not is_watched:
-                bound.arguments["progress"] = to_the_display
-            with refusing_bad_paths(), working(doing, None if is_watched else bar_if_in_a_notebook()):
-                return _noting_models(function, bound)
+            signature.bind(*args, **kwargs)  # A missing or unknown argument is a TypeError, as for any function.
+            given = dict(zip(signature.parameters, args, strict=False)) | kwargs
+            arguments = _validated(given, signature, validate)
+            has_callback = arguments.get("progress") is not None
+            if "progress" in signature.parameters and not has_callback:
+                arguments["progress"] = to_the_bar
+            with refusing_bad_paths(), working(doing, has_callback):
+                return _noting_models(function, arguments)
 
         return call
 
     return decorate
 
 
-def _noting_models(function: Callable[..., Any], bound: inspect.BoundArguments) -> Any:
-    given = [*bound.arguments.values(), *bound.arguments.get("retrained", ())]
+def _validated(given: dict[str, Any], signature: inspect.Signature, validate: Callable[..., Any]) -> dict[str, Any]:
+    for name, parameter in signature.parameters.items():
+        if given.get(name) is None and parameter.default is not parameter.empty:
+            given.pop(name, None)  # None stands for the default.
+        elif isinstance(given.get(name), bool) and parameter.annotation in (int, int | None):
+            raise InputError(f"{name} must be a whole number, not {given[name]}.")  # pydantic would take True for 1.
+    try:
+        return validate(**given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        rule = _RULES.get(first["type"]) or first["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        raise InputError(f"{first['loc'][0]} {rule}, not {shorten(repr(first['input']))}.") from None
+
+
+def _noting_models(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    given = [*arguments.values(), *arguments.get("retrained", ())]
     models = [value for value in given if isinstance(value, Adder)]
     callers_models, reset = _MODELS.get(), _MODELS.set(models)
     try:
-        returned = function(*bound.args, **bound.kwargs)
+        returned = function(**arguments)
     finally:
         _MODELS.reset(reset)
     if isinstance(returned, Adder) and callers_models is not None:

@@ -2,25 +2,27 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from interp.analysis.behaviour.accuracy import evaluate
 from interp.analysis.behaviour.observation import observe
 from interp.analysis.diagnosis.verdict import explain
 from interp.analysis.internals.learning import LEARNED
+from interp.analysis.rescue import judge
+from interp.api.arguments import Device, PathLike
 from interp.api.public import public
 from interp.api.sources import Model, as_adder
 from interp.api.studies import prepare
 from interp.errors import InputError, TrainingError, check_range
 from interp.progress import OnProgress, Progress, quietly
+from interp.report.examination import open_as_planned
 from interp.runs.folder import RescueRecord, RunFolder
 from interp.study.folder import StudyFolder
 from interp.study.plan import Plan
-from interp.study.rescues import Accuracies, paired
+from interp.study.rescues import paired
 from interp.study.workers import Workers
 from interp.subjects.ladder import Adder
-from interp.subjects.networks.run import Run, open_run
+from interp.subjects.networks.run import Run
 from interp.training.recipes import MAX_SEED
 from interp.views import rescue as rescue_view
 from interp.views.result import Result
@@ -34,11 +36,11 @@ def rescue(
     run: Model,
     *,
     seeds: int = SEEDS,
-    out: str | Path | None = None,
+    out: PathLike | None = None,
     jobs: int | None = None,
     executor: str = "local",
     slurm: Mapping[str, Any] | None = None,
-    device: str = "auto",
+    device: Device = "auto",
     engine: str = "auto",
     progress: OnProgress | None = None,
 ) -> Result:
@@ -47,8 +49,6 @@ def rescue(
     The runs are a study in `out`, by default `rescue` in the run's folder, so they resume and are reused.
     `slurm` holds the options of a study file's `[slurm]`. The run's verdict cites the result from then on.
     """
-    if slurm is not None and not isinstance(slurm, Mapping):
-        raise InputError('slurm must be a dict, such as {"partition": "gpu"}.')
     check_range("The number of seeds", seeds, 1, MAX_SEEDS)
     network, progress = as_adder(run), progress or quietly
     if network.edited:
@@ -67,12 +67,13 @@ def rescue(
     with folder.claimed(_with_earlier_seeds(plan, folder), shared=False) as moves, Workers() as pool:
         if failures := chosen.train(runs, folder, pool, progress, None):
             raise TrainingError(f"{len(failures)} of the rescue's runs failed. {next(iter(failures.values()))}")
-    found = _accuracies(plan, folder, progress)
+    record = _score(plan, folder, progress)
     stored_seeds: list[int] = []
     with suppress(InputError):  # A run that cannot be written to still gets its answer, which says so.
-        stored, moved = own_folder.write_rescue(RescueRecord(spec=network.spec, **vars(found)))
+        stored, moved = own_folder.write_rescue(record.replace(spec=network.spec))
         stored_seeds, moves = stored.seeds, [*moves, *moved]
-    return rescue_view.show(network.name, found.seeds, found.judged(), str(folder.path), stored_seeds, moves)
+    judged = judge(record.unaided, record.hinted, record.longer)
+    return rescue_view.show(network.name, record.seeds, judged, str(folder.path), stored_seeds, moves)
 
 
 def _with_earlier_seeds(plan: Plan, folder: StudyFolder) -> Plan:
@@ -109,15 +110,12 @@ def _study(run: Run, seeds: int) -> dict[str, Any]:
     }
 
 
-def _accuracies(plan: Plan, folder: StudyFolder, progress: OnProgress) -> Accuracies:
-    scores = []
+def _score(plan: Plan, folder: StudyFolder, progress: OnProgress) -> RescueRecord:
+    accuracies = {}
     for cell in plan.cells:
-        for seed in plan.seeds:
-            folder.run(cell, seed).check_holds(cell.spec.replace(seed=seed))
-        runs = {seed: open_run(folder.run(cell, seed).path) for seed in plan.seeds}
-        scores.append({seed: evaluate(run).free_running.value for seed, run in runs.items()})
-        progress(Progress("scoring", len(scores), len(plan.cells)))
-    aided = {str(cell.spec.model.hint): by_seed for cell, by_seed in zip(plan.cells[1:], scores[1:], strict=True)}
-    found = paired(scores[0], aided)
-    assert found is not None
-    return found
+        runs = {seed: open_as_planned(folder.job(cell, seed)) for seed in plan.seeds}
+        accuracies[cell.folder] = {seed: evaluate(run).free_running.value for seed, run in runs.items()}
+        progress(Progress("scoring", len(accuracies), len(plan.cells)))
+    record = paired(plan, plan.cells[0], accuracies)
+    assert record is not None
+    return record

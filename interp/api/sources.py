@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, cast
 
 import pandas as pd
 import torch
+from pydantic import SkipValidation
 
 import interp
 from interp.errors import InputError
@@ -15,8 +16,9 @@ from interp.subjects.ladder import Adder, Subject, require
 from interp.subjects.networks.network import Network
 from interp.subjects.scripts import names_a_script
 
-Model: TypeAlias = Adder | str | Path
-Source: TypeAlias = Model | pd.DataFrame | AddFunction
+# The functions below check these, since their messages can say what to give instead.
+Model: TypeAlias = SkipValidation[Adder | str | Path]
+Source: TypeAlias = SkipValidation[Model | pd.DataFrame | AddFunction]
 
 
 def as_subject(source: Source, asking: dict[str, Any], reading: dict[str, Any]) -> Subject:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
+from pydantic import SkipValidation
 
 from interp import files, keeping
+from interp.api.arguments import Device, PathLike
 from interp.api.public import public
 from interp.api.sources import Model, as_adder, names_a_model
 from interp.errors import InputError
@@ -24,7 +26,7 @@ from interp.subjects.networks.run import Run
 from interp.views.result import Result
 from interp.views.words import counted
 
-Study = str | Path | Mapping[str, Any]
+Study: TypeAlias = SkipValidation[str | Path | Mapping[str, Any]]
 
 
 def prepare(
@@ -46,10 +48,10 @@ def prepare(
 def run_study(
     study: Study = "quick",
     *,
-    out: str | Path | None = None,
+    out: PathLike | None = None,
     jobs: int | None = None,
     executor: str = "local",
-    device: str = "auto",
+    device: Device = "auto",
     engine: str = "auto",
     shard: str | None = None,
     progress: OnProgress | None = None,
@@ -82,10 +84,10 @@ def run_study(
 def plan_study(
     study: Study = "quick",
     *,
-    out: str | Path | None = None,
+    out: PathLike | None = None,
     jobs: int | None = None,
     executor: str = "local",
-    device: str = "auto",
+    device: Device = "auto",
     engine: str = "auto",
     shard: str | None = None,
 ) -> Result:
@@ -123,7 +125,7 @@ def _duration(seconds: float) -> str:
 @public("analysing")
 def write_report(
     source: Model,
-    out: str | Path | None = None,
+    out: PathLike | None = None,
     *,
     jobs: int | None = None,
     part: str | None = None,
@@ -193,7 +195,7 @@ def _report_study(
 
 
 @public()
-def save(result: Result, path: str | Path, *, part: str | None = None, overwrite: bool = False) -> None:
+def save(result: SkipValidation[Result], path: PathLike, *, part: str | None = None, overwrite: bool = False) -> None:
     """Save a result as .json, .csv, .html, .png, .svg or .pdf.
 
     `part` names the table for a CSV file, or the figure for an image; by default the main one.

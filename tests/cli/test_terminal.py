@@ -43,7 +43,7 @@ def test_slow_work_shows_progress_on_stderr_alone(cli, tmp_path, monkeypatch):
     (tmp_path / "slow.py").write_text(SLOW)
     ended = cli("carry-breakdown", "--adder", "slow.py:add", "--calls", 40, "--json")
     assert ended.json["accuracy"] == 1
-    assert re.match(r"(scoring|asking the function): ", ended.err)
+    assert re.search(r"\r(scoring|asking the function): ", ended.err)
 
 
 def test_a_script_is_shown_nothing(capfd, monkeypatch):
@@ -53,16 +53,16 @@ def test_a_script_is_shown_nothing(capfd, monkeypatch):
 
 
 def test_a_notebook_is_shown_a_bar_until_the_work_is_done(tmp_path):
-    source = (
-        f"{SLOW}import interp, interp.progress\ninterp.progress._SLOW_SECONDS = 0.05\n_ = interp.explain(add, calls=40)"
-    )
+    source = f"{SLOW}import interp.progress\ninterp.progress._SLOW_SECONDS = 0.05\n_ = interp.explain(add, calls=200)"
     notebook, shown = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)]), []
 
     class Watching(NotebookClient):
         def process_message(self, message, *rest):
-            shown.append(message["content"].get("data", {}).get("text/html", ""))
+            shown.append((message["msg_type"], message["content"]))
             return super().process_message(message, *rest)
 
     Watching(notebook, timeout=300).execute()
-    assert any(html.startswith("<progress") for html in shown)
-    assert [output["data"] for output in notebook.cells[0].outputs] == [{"text/plain": ""}]
+    assert any("asking" in str(content.get("data")) for kind, content in shown if kind == "comm_msg")
+    (bar,) = notebook.cells[0].outputs
+    closed = [content["comm_id"] for kind, content in shown if kind == "comm_close"]
+    assert bar["data"]["application/vnd.jupyter.widget-view+json"]["model_id"] in closed
