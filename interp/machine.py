@@ -31,6 +31,7 @@ def _limits(*names: str) -> Iterator[list[int]]:
 
 
 def usable_cores() -> int:
+    """`joblib.cpu_count` reads only the topmost cgroup, so it misses the quota that a login node gives each user."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = [*_limits("cpu.max"), *_limits("cpu.cfs_quota_us", "cpu.cfs_period_us")]
     return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])

@@ -20,7 +20,7 @@ def text(value: object, style: str = "") -> Text:
 
 
 def fitted(frame: "pd.DataFrame", width: int) -> list[Table]:
-    """A table of text, in as many parts as it takes to fit."""
+    """A table of text, in as many parts as it takes to fit. Rich alone would break words across lines."""
     needs = {name: min(_WRAPPED_WIDTH, max(map(len, [*name.split(), *frame[name]]))) + _GAP for name in frame}
     return [_draw(frame[names], needs, width) for names in _split(frame, needs, width)]
 

@@ -68,7 +68,10 @@ def _wilson(hits: int, total: int) -> tuple[float, float]:
 
 
 def mean_of(values: Any) -> Estimate:
-    """With Student's interval; there is none for a single value."""
+    """With Student's interval; there is none for a single value.
+
+    Only the quantile is SciPy's, since its own intervals warn or give NaN when all values agree, as seeds at 100% do.
+    """
     values = np.asarray(values, dtype=float)
     if len(values) < 2:
         return Estimate(*values.tolist())
