@@ -146,6 +146,18 @@ def test_honest_files_still_read(saved, name):
     assert [score(saved(line, rows, header)) for rows in (HALF_RIGHT, ALL_RIGHT)] == [(10, 20), (20, 20)]
 
 
+def test_failures_that_a_log_writes_differently_are_not_skipped(saved):
+    log = saved(lambda a, b, said: f"{a}+{b} -> {said} WRONG" if a % 4 == 1 else f"{a}+{b}={a + b}")
+    with pytest.raises(InputError, match="line 2.*no equals sign.*--pattern"):
+        read_predictions(log)
+
+
+@pytest.mark.parametrize("options", [{"a": "a", "b": "a"}, {"a": "a", "b": "b", "prediction": "b"}])
+def test_one_column_cannot_serve_two_purposes(options):
+    with pytest.raises(InputError, match="two purposes"):
+        read_predictions(frame(HALF_RIGHT), **options)
+
+
 def test_every_result_names_the_columns_that_it_read():
     found = read_predictions(MISREAD / "key_named_output.csv", prediction="model_reply")
     assert found.columns_read == {"problem": "input", "prediction": "model_reply"}

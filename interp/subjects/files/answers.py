@@ -54,10 +54,8 @@ class FileAnswers:
                 name = columns.table.header[index]
                 raise InputError(f"{name!r} is an object or a list, so give the dotted path of one value in it.")
         except InputError as error:
-            raise InputError(
-                f"{error}{keys.how_often_each_is_the_sum(columns)} {columns.how_to_name_answers}"
-            ) from None
-        if index in columns.roles.values():
+            raise keys.refusal(columns, str(error)) from None
+        if len({index, *columns.roles.values()}) <= len(columns.roles):
             raise InputError("one column is named for two purposes. Give each option a column of its own.")
         return index
 
@@ -79,14 +77,11 @@ class FileAnswers:
         return found
 
     def _check_that_it_holds_answers(self) -> None:
-        columns, empty = self._columns, sum(not text.strip() for text in self._texts)
-        if 2 * empty > len(self._texts):
+        if 2 * sum(not text.strip() for text in self._texts) > len(self._texts):
             doubt = "most of its answers are empty. If they are formulas, save the workbook with their values."
-        elif not self.unfinished and all(said is None for said in self.said):
-            doubt = "none of its answers is a whole number."
-        else:
-            return
-        raise InputError(f"{doubt}{keys.how_often_each_is_the_sum(columns)} {columns.how_to_name_answers}")
+            raise keys.refusal(self._columns, doubt)
+        if not self.unfinished and all(said is None for said in self.said):
+            raise keys.refusal(self._columns, "none of its answers is a whole number.")
 
     def _check_one_number_each(self, found: Sequence[list[str] | None]) -> None:
         several = [row for row, each in enumerate(found) if each and len(each) > 1 and row not in self.unfinished]

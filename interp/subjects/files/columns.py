@@ -8,7 +8,6 @@ from itertools import compress, islice
 
 from interp.errors import InputError, shorten
 from interp.subjects.files import header, numbers, questions
-from interp.subjects.files.logs import HOW_TO_DESCRIBE_LINES
 from interp.subjects.files.options import Reading
 from interp.subjects.files.table import Nested, Table, cell, sampled
 
@@ -66,12 +65,6 @@ class Columns:
     @property
     def first_record(self) -> str:
         return self.table.first_record(self._rows[0][1])
-
-    @property
-    def how_to_name_answers(self) -> str:
-        if self.table.unit == "line":
-            return HOW_TO_DESCRIBE_LINES
-        return "Name the column that the model wrote with a flag like --prediction NAME."
 
     def fault(self, row: int, role: str, text: str, complaint: str) -> InputError:
         return InputError(f"{self.table.unit} {self._rows[row][0]}, {role}: {shorten(text)!r} {complaint}.")
@@ -172,9 +165,8 @@ class Columns:
         """Bare operands do not say that they are to be added, and another column may say that some are not."""
         for index in self.unused:
             values = sorted(self.usual_values(index))
-            if any(map(_ADDITION.fullmatch, values)) and (
-                other := next(filter(_OTHER_OPERATION.fullmatch, values), "")
-            ):
+            other = next(filter(_OTHER_OPERATION.fullmatch, values), None)
+            if other and any(map(_ADDITION.fullmatch, values)):
                 raise InputError(
                     f"its column {self.table.names[index]!r} says that some problems are not sums but {other!r}. "
                     "Keep only the sums with a flag like --where kind=sum."

@@ -9,25 +9,26 @@ from itertools import chain, islice
 from typing import Any
 
 from interp.errors import InputError, shorten
+from interp.subjects.files.header import header_score
 from interp.subjects.files.numbers import SAFE_DIGITS, as_text
-from interp.subjects.files.table import HeaderScore, Row, Table
+from interp.subjects.files.table import Row, Table
 
-LINES_ABOVE_HEADER = 50
+_LINES_ABOVE_HEADER = 50
 _MAX_UNPACKED_BYTES = 500_000_000
 _SEPARATORS = ",;\t| "
 
 
-def below_header(candidates: Iterable[Iterator[Row]], score: HeaderScore) -> Table:
+def _below_header(candidates: Iterable[Iterator[Row]], given: dict[str, str]) -> Table:
     """Of several readings of a file, the one with the most header-like row near its top."""
     best, table = (-1, False), Table([], [])
     for rows in candidates:
         top: list[Row] = []
         try:
-            top.extend(islice(rows, LINES_ABOVE_HEADER))
+            top.extend(islice(rows, _LINES_ABOVE_HEADER))
         except InputError as error:  # It matters only if this reading turns out to be the right one.
             rows = _raising(error)
         for index, (_, header) in enumerate(top):
-            if (merit := (score(header), any(header))) > best:
+            if (merit := (header_score(header, given), any(header))) > best:
                 best, table = merit, Table(header, tidied(header, chain(top[index + 1 :], rows)))
     return table
 
@@ -51,7 +52,7 @@ def _raising(error: InputError) -> Iterator[Row]:
     raise error
 
 
-def delimited(text: str, score: HeaderScore) -> Table:
+def delimited(text: str, given: dict[str, str]) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
 
     def rows(separator: str) -> Iterator[Row]:
@@ -67,10 +68,10 @@ def delimited(text: str, score: HeaderScore) -> Table:
         except csv.Error:
             raise InputError(f"row {start} has a quote that is not closed in place. Mend that row.") from None
 
-    return below_header(map(rows, _SEPARATORS), score)
+    return _below_header(map(rows, _SEPARATORS), given)
 
 
-def workbook(content: bytes, score: HeaderScore, wanted: str | None) -> Table:
+def workbook(content: bytes, given: dict[str, str], wanted: str | None) -> Table:
     import openpyxl
 
     unreadable = InputError("it is not a readable xlsx workbook. Save it again, as xlsx or CSV.")
@@ -96,11 +97,10 @@ def workbook(content: bytes, score: HeaderScore, wanted: str | None) -> Table:
     if unpacked > _MAX_UNPACKED_BYTES:
         raise InputError(f"it unpacks to over {_MAX_UNPACKED_BYTES // 10**6} MB. Save it as CSV, or keep a sample.")
     if wanted is not None:
-        titles = [sheet.title for sheet in sheets]
-        return below_header([rows(sheets[_sheet_number(wanted, titles)])], score)
-    tables = [(sheet.title, below_header([rows(sheet)], score)) for sheet in sheets]
-    best = max((score(table.header) for _, table in tables), default=0)
-    fitting = [(title, table) for title, table in tables if score(table.header) == best]
+        sheets = [sheets[_sheet_number(wanted, [sheet.title for sheet in sheets])]]
+    tables = [(sheet.title, _below_header([rows(sheet)], given)) for sheet in sheets]
+    best = max((header_score(table.header, given) for _, table in tables), default=0)
+    fitting = [(title, table) for title, table in tables if header_score(table.header, given) == best]
     if best and len(fitting) > 1:
         raise InputError(f"the sheets {fitting[0][0]!r} and {fitting[1][0]!r} both hold answers. Choose with --sheet.")
     return fitting[0][1] if fitting else Table([], [])

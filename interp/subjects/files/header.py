@@ -23,9 +23,8 @@ _FINISH_REASONS = ("finishreason", "stopreason", "donereason")
 
 
 def header_score(row: Sequence[str], given: dict[str, str]) -> int:
-    """How many of a row's cells name a column of interest."""
-    cells = {_plain(cell) for cell in row}
-    return len(cells & _KNOWN_NAMES.union(map(_plain, given.values())))
+    """How much a row looks like the header: the number of its cells that name a column of interest."""
+    return len(set(map(_plain, row)) & _KNOWN_NAMES.union(map(_plain, given.values())))
 
 
 def _plain(name: str) -> str:
@@ -63,8 +62,6 @@ def _column(header: Sequence[str], role: str, given: dict[str, str]) -> int | No
 def operand_columns(header: Sequence[str], given: dict[str, str]) -> dict[str, int]:
     if "problem" not in given:
         a, b = _column(header, "a", given), _column(header, "b", given)
-        if a is not None and a == b:
-            raise InputError("one column is named for two purposes. Give each option a column of its own.")
         if a is not None and b is not None:
             return {"a": a, "b": b}
     if (problem := _column(header, "problem", given)) is None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from interp.errors import InputError, shorten
-from interp.subjects.files import replies
+from interp.subjects.files import logs, replies
 from interp.subjects.files.columns import Columns
 from interp.subjects.files.table import LABEL, MOST_COLUMNS_SHOWN
 
@@ -18,6 +18,7 @@ _NAMED_LIKE_A_REPLY = re.compile(
 _NAMED_LIKE_A_VERDICT = re.compile(r"(?:is.?)?(?:correct|ok|right|passed|exact.?match)|verdict", re.IGNORECASE)
 _SAYS_WRONG = re.compile(r"^(?:false|no|0|0\.0)$|\b(?:wrong|incorrect|fail|failed)\b|[✗✘❌☒]", re.IGNORECASE)
 _NAMES_NOBODY = re.compile(r"true|false|yes|no|[-\d.,]*")  # Such values do not say who gave an answer.
+_HOW_TO_NAME_ANSWERS = "Name the column that the model wrote with a flag like --prediction NAME."
 _ROWS_TO_JUDGE_BY = 500  # They show what a column holds. Only a column of answers is then read to its end.
 _OFTEN_RIGHT = 0.2  # A count or a time is the sum by chance in at most one row of ten, even with one-digit operands.
 _MOST_KINDS = 8
@@ -63,34 +64,33 @@ def _is_near(said: str, total: str) -> bool:
     return 10 * abs(int(said) - int(total)) <= int(total) or 2 * in_place > len(total)
 
 
-def how_often_each_is_the_sum(columns: Columns) -> str:
-    """Sentences for a refusal. They recommend no column, since the one that is most often right may be the key."""
-    scores = [_Score.of(columns, index, _ROWS_TO_JUDGE_BY) for index in columns.unused]
+def refusal(columns: Columns, doubt: str, scores: Sequence[_Score] = ()) -> InputError:
+    """It recommends no column, since the one that is most often right may be the key."""
+    scores = scores or [_Score.of(columns, index, _ROWS_TO_JUDGE_BY) for index in columns.unused]
     scores = sorted((score for score in scores if score.filled), key=lambda score: -score.right)
     listing = ", ".join(map(str, scores[:MOST_COLUMNS_SHOWN]))
-    return columns.first_record + (f" The sum is held by {listing}." if scores else "")
+    how_often = f" The sum is held by {listing}." if scores else ""
+    advice = logs.HOW_TO_DESCRIBE_LINES if columns.table.unit == "line" else _HOW_TO_NAME_ANSWERS
+    return InputError(f"{doubt}{how_often}{columns.first_record} {advice}")
 
 
 def check_other_columns(columns: Columns, chosen: int) -> None:
     """For a column that we chose by its name, and that is never wrong."""
     doubt = f"{columns.table.names[chosen]!r} is never wrong, so it may be the answer key."
-    advice = f"{columns.first_record} {columns.how_to_name_answers}"
-    for index in columns.unused:
-        if index == chosen:
-            continue
+    for index in sorted(set(columns.unused) - {chosen}):
         name = columns.table.names[index]
         is_verdict = _NAMED_LIKE_A_VERDICT.fullmatch(name) or (name == LABEL and columns.table.unit == "line")
         if is_verdict and any(
             said.strip() and _SAYS_WRONG.search(verdict.strip())
             for said, verdict in zip(columns.cells(chosen), columns.cells(index), strict=True)
         ):
-            raise InputError(f"{doubt} Yet {name!r} says that some answers are wrong.{advice}")
+            raise refusal(columns, f"{doubt} Yet {name!r} says that some answers are wrong.")
         sample = _Score.of(columns, index, _ROWS_TO_JUDGE_BY)
         if sample.filled and not sample.looks_like_answers:
             continue
         other = _Score.of(columns, index)
         if other.looks_like_answers and other.right < other.filled:
-            raise InputError(f"{doubt} The sum is held by {_Score.of(columns, chosen)}, and by {other}.{advice}")
+            raise refusal(columns, doubt, [_Score.of(columns, chosen), other])
 
 
 def check_kinds_of_row(columns: Columns, right: Sequence[bool], chosen: int) -> None:

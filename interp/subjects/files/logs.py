@@ -2,6 +2,9 @@
 
 `{a}` and `{b}` are numbers. Any other field is the text up to what follows it. The pieces between those fields
 are found one after another and never tried again, so no line can take long.
+
+The `parse` library has such templates too, but it would lose answers. It skips a line whose answer is empty or
+whose spaces differ, reads `4 + 15 + 6` as 15 + 6, and can take a minute over one long line that does not fit.
 """
 
 import re
@@ -18,8 +21,10 @@ HOW_TO_DESCRIBE_LINES = (
     "where {prediction} is what the model wrote and {} is any other text."
 )
 _FIELD = re.compile(r"\{(\w*)\}")
-_WHOLE = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)|\d+")
-_EQUATION = re.compile(r"(?P<a>(?<![\d,])\d[\d,]*+) *+\+ *+(?P<b>\d[\d,]*+)")
+_SUM = re.compile(r"(?<![\d,])\d[\d,]*+ *+\+ *+\d")
+_WHOLE = r"(?>\d{1,3}(?:,\d{3})+(?!\d)|\d+)"
+# Two numbers, an equals sign, and at most one number after it.
+_BARE_EQUATION = re.compile(rf"[^\d=]*+(?:{_WHOLE}[^\d=]*+){{2}}=\D*+{_WHOLE}?\D*+")
 # A third term beside the two that a template takes.
 _TERM_BEFORE, _TERM_AFTER = re.compile(r"\d ?[+*/×] ?$"), re.compile(r" ?[-+*/×] ?\d")
 _GAP = r"(?<=\S)\s"
@@ -66,16 +71,13 @@ class _Template:
         found, end = {}, 0
         for number, (text, piece) in enumerate(zip(["", *self.texts], self.pieces, strict=True)):
             takes_the_rest = number == len(self.texts) and not piece.pattern
-            if not (match := piece.search(line, len(line) if takes_the_rest else _next_word(line, end))):
+            next_word = len(line) - len(line[end:].lstrip())
+            if not (match := piece.search(line, len(line) if takes_the_rest else next_word)):
                 return None
             found[text] = line[end : match.start()].strip()
             found |= {name: _number(line, match, name) for name in piece.groupindex}
             end = match.end()
         return found
-
-
-def _next_word(line: str, start: int) -> int:
-    return len(line) - len(line[start:].lstrip())
 
 
 def _joined(parts: list[str]) -> str:
@@ -86,9 +88,7 @@ def _joined(parts: list[str]) -> str:
 
 def _literal(text: str) -> str:
     """Spaces may be more or fewer, unless they are all that there is."""
-    if text.isspace():
-        return _GAP
-    return r"\s*+".join(map(re.escape, text.split()))
+    return _GAP if text.isspace() else r"\s*+".join(map(re.escape, text.split()))
 
 
 def _number(line: str, piece: re.Match[str], name: str) -> str:
@@ -121,23 +121,28 @@ def from_lines(text: str, pattern: str) -> Table:
     return Table(header, rows, "line", unmatched, ["the line before", "the line after"])
 
 
+def from_equations(text: str) -> Table:
+    """A sum that is written some other way is not skipped, since many logs write their failures differently."""
+    for number, line in _lines(text):
+        if "=" not in line and _SUM.search(line):
+            raise InputError(
+                f"line {number}, {shorten(line, 120)!r}, holds a sum but no equals sign. {HOW_TO_DESCRIBE_LINES}"
+            )
+    return from_lines(text, EQUATIONS)
+
+
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     return ((number, line.strip()) for number, line in enumerate(text.split("\n"), start=1) if line.strip())
 
 
 def _first_with_sums(text: str) -> list[str]:
-    return list(islice((line for _, line in _lines(text[:100_000]) if _EQUATION.search(line)), _LINES_TO_JUDGE_BY))
+    return list(islice((line for _, line in _lines(text[:100_000]) if _SUM.search(line)), _LINES_TO_JUDGE_BY))
 
 
 def are_equations(text: str) -> bool:
-    """Whether its sums mostly stand alone on their lines, with an equals sign and at most one number after it."""
+    """Whether its sums mostly stand alone on their lines."""
     lines = _first_with_sums(text)
-    sides = (line.partition("=") for line in lines)
-    bare = sum(
-        bool(equals) and len(_WHOLE.findall(left)) == 2 and len(_WHOLE.findall(right)) <= 1
-        for left, equals, right in sides
-    )
-    return 2 * bare > len(lines)
+    return 2 * sum(bool(_BARE_EQUATION.fullmatch(line)) for line in lines) > len(lines)
 
 
 def first_line(text: str) -> str:

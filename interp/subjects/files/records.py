@@ -8,15 +8,17 @@ from itertools import islice
 from typing import Any
 
 from interp.errors import InputError, shorten
+from interp.subjects.files.header import header_score
 from interp.subjects.files.numbers import as_text
-from interp.subjects.files.table import HeaderScore, Nested, Table, sampled
+from interp.subjects.files.options import Reading
+from interp.subjects.files.table import Nested, Table, sampled
 
 _MOST_KEYS, _MOST_PATHS, _DEEPEST, _FIRST_ITEMS = 1000, 200, 8, 4
 _ABSENT = object()
 
 
-def from_json(text: str, score: HeaderScore, named: Sequence[str], wanted: str | None) -> Table:
-    """One document, or one on each line. `wanted` is the path of the records, where there are several lists."""
+def from_json(text: str, reading: Reading) -> Table:
+    """One document, or one on each line. `reading.sheet` is the path of the records, where there are several lists."""
     decoder, gap = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str), re.compile(r"\s*")
     documents, place = [], len(text) - len(text.lstrip())
     try:
@@ -29,9 +31,9 @@ def from_json(text: str, score: HeaderScore, named: Sequence[str], wanted: str |
     except RecursionError:
         raise InputError("it is nested too deeply. Give a flat list of records.") from None
     document = documents[0] if len(documents) == 1 else documents
-    if wanted is not None and not isinstance(document := _at(document, wanted), list | dict):
+    if (wanted := reading.sheet) is not None and not isinstance(document := _at(document, wanted), list | dict):
         raise InputError(f"it has no records at {wanted!r}. Give --sheet the dotted path of a list, or leave it out.")
-    return from_records(_records(document, score, named), named)
+    return from_records(_records(document, reading), reading.named)
 
 
 def from_records(records: list[Any], named: Sequence[str], unit: str = "record") -> Table:
@@ -104,21 +106,22 @@ def _lists_of_records(document: dict[str, Any], steps: tuple[str, ...] = ()) -> 
             yield from _lists_of_records(value, (*steps, key))
 
 
-def _records(document: Any, score: HeaderScore, named: Sequence[str]) -> list[Any]:
+def _records(document: Any, reading: Reading) -> list[Any]:
     """Records; rows under a header; columns; or the one list of records that is somewhere inside."""
     if isinstance(document, list):
         return _under_header(document) if document and all(isinstance(row, list) for row in document) else document
     if not isinstance(document, dict):
         return [document]
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        return _records([document["columns"], *document["data"]], score, named)
+        return _records([document["columns"], *document["data"]], reading)
     if len(document) > 1 and all(key.isdecimal() for key in document):  # records, keyed by their index
         return list(document.values())
 
     lists = dict(_lists_of_records(document))
-    with_answers = {path: records for path, records in lists.items() if score(list(records[0])) >= 2}
-    is_a_record = score([key for key, value in document.items() if not isinstance(value, list | dict)]) > 0
-    is_a_record |= any("." in path and _at(document, path) is not _ABSENT for path in named)
+    with_answers = {path: rows for path, rows in lists.items() if header_score(rows[0], reading.given) >= 2}
+    plain_keys = [key for key, value in document.items() if not isinstance(value, list | dict)]
+    has_a_named_path = any("." in path and _at(document, path) is not _ABSENT for path in reading.named)
+    is_a_record = has_a_named_path or header_score(plain_keys, reading.given) > 0
     if candidates := with_answers or ({} if is_a_record else lists):
         if len(candidates) > 1:
             paths = shorten(", ".join(map(repr, candidates)), 200)

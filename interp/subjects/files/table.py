@@ -1,7 +1,7 @@
 """What every format is read into: a header, and rows of text."""
 
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,8 +12,6 @@ MOST_COLUMNS_SHOWN = 16
 _SAMPLED = 200  # rows, which is enough to meet any kind that makes up a few in a hundred
 
 Row = tuple[int, Sequence[str]]  # with the number that its author would find it by
-# How much a row looks like the header: the number of its cells that name a column of interest.
-HeaderScore = Callable[[Sequence[str]], int]
 
 
 class Nested(str):

@@ -1,7 +1,6 @@
 """Telling a file's format, and reading it into a table."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -36,15 +35,11 @@ def from_frame(frame: pd.DataFrame, reading: Reading) -> Table:
 
 def from_file(path: Path, reading: Reading) -> Table:
     """The format is told from the content, since names often lie."""
-
-    def score(row: Sequence[str]) -> int:
-        return header_score(row, reading.given)
-
     content = _read(path)
     if content.startswith(b"PK\x03\x04"):
         if reading.pattern is not None:
             raise InputError("it is a workbook, and --pattern is for lines of text. Leave it out.")
-        return grids.workbook(content, score, reading.sheet)
+        return grids.workbook(content, reading.given, reading.sheet)
     if content.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")):
         raise InputError("it is an old Excel, compressed or Parquet file. Save it as CSV, JSON or xlsx.")
     text = _COLOURS.sub("", to_text(content))
@@ -54,17 +49,17 @@ def from_file(path: Path, reading: Reading) -> Table:
         raise InputError("it is empty. Give a file with the columns a, b and prediction.")
     is_json = re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text) or path.suffix.lower() in (".json", ".jsonl", ".ndjson")
     if is_json and reading.pattern is None:
-        return records.from_json(text, score, reading.named, reading.sheet)
+        return records.from_json(text, reading)
     if reading.sheet is not None:
         raise InputError("it is plain text, and --sheet is for workbooks and JSON. Leave it out.")
     if reading.pattern is not None:
         return logs.from_lines(text, reading.pattern)
-    table = grids.delimited(text, score)
-    if score(table.header) >= 2 or reading.given:
+    table = grids.delimited(text, reading.given)
+    if (known_names := header_score(table.header, reading.given)) >= 2 or reading.given:
         return table
     if logs.are_equations(text):
-        return logs.from_lines(text, logs.EQUATIONS)
-    if not score(table.header) and (shown := logs.first_line(text)):
+        return logs.from_equations(text)
+    if not known_names and (shown := logs.first_line(text)):
         raise InputError(f"it has no header, and seems to be a log.{shown} {logs.HOW_TO_DESCRIBE_LINES}")
     return table
 
