@@ -23,7 +23,8 @@ def test_a_file_without_a_right_answer_gets_no_accuracy_and_no_always(analyse, b
     text = repr(result)
     assert "0 of its 60 rows are right" in text
     assert "always" not in text
-    assert not any(" 0%" in sentence for sentence in result.summary)
+    assert not any("right" in sentence and "%" in sentence for sentence in result.summary)
+    assert "Accuracy" not in text
 
     def accuracies(data):
         if isinstance(data, dict):

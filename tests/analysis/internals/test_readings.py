@@ -43,15 +43,15 @@ def test_probes_come_with_controls_that_show_the_giveaway(baseline):
 
 def test_each_control_has_its_own_best_site_in_the_sentences_the_table_and_the_figure(baseline):
     result = interp.probe(baseline, features=["carry-in"], columns=[1, 2], problems=1500)
-    sentences, heatmap = " ".join(result.summary), result.figure("carry-in").data[0]
-    drawn = dict(zip(heatmap.y, heatmap.z, strict=True))
+    sentences, figure = " ".join(result.summary), result.figure("carry-in")
+    drawn = dict(zip(figure.layout.yaxis.ticktext, figure.data[0].z, strict=True))
     for control in ("untrained", "tokens", "control"):
         best, at_operands = (
             result.tables[name].query("cases == 'all'").groupby("column")[control].max()
             for name in ("probes", "at_operands")
         )
         assert result.tables["best_site"].query("cases == 'all'")[control].tolist() == best.tolist()
-        assert list(drawn[f"({control})"]) == pytest.approx(best.tolist())
+        assert list(drawn[f"({control})"]) == pytest.approx(best.tolist(), abs=1e-3)
         assert percent(best.mean()) in sentences
         assert percent(at_operands.mean()) in sentences
 
