@@ -16,7 +16,7 @@ _MOST_OTHER_SETTINGS = 3
 
 
 def row(summary: CellSummary, summaries: Sequence[CellSummary]) -> dict[str, Any]:
-    cell, seeds = summary.cell, len(summary.rows)
+    cell, seeds = summary.cell, len(summary.outcomes)
     others = [other for other in summaries if other.cell.variant == cell.variant and other is not summary]
     improving = sum(bool(run["still_improving"]) and run["cause"] != "none" for run in summary.finished)
     notes = [f"Still improving on {_on(improving, seeds)}, so perhaps only slower."] if improving else []
@@ -27,15 +27,11 @@ def row(summary: CellSummary, summaries: Sequence[CellSummary]) -> dict[str, Any
     at_length = f"at {cell.spec.task.digits} digits, " if cell.spec.task.has_several_lengths else ""
     return {
         "change": _change(summary),
-        "accuracy": percent(summary.statistics()["accuracy"]),
+        "accuracy": percent(summary.mean("free_running")),
         "spread": at_length + _spread(summary),
         "predictions": [
-            {
-                "expected": _in_plain_words(expect, found),
-                "outcome": found["outcome"],
-                "evidence": _evidence(expect, found),
-            }
-            for expect, found in zip(cell.expect, summary.predictions(), strict=True)
+            {"expected": found["expected"], "outcome": found["outcome"], "evidence": _evidence(expect, found)}
+            for expect, found in zip(cell.expect, summary.predictions(plain_words=True), strict=True)
         ],
         "causes": [
             {"cause": cause, "words": at_length + glossary.CAUSES[cause], "seeds": _on(count, seeds)}
@@ -67,17 +63,12 @@ def _lengths(summary: CellSummary) -> str | None:
     if not task.has_several_lengths or not runs:
         return None
     cause, count = Counter(run["length_cause"] for run in runs).most_common(1)[0]
-    seeds = _on(count, len(summary.rows))
+    seeds = _on(count, len(summary.outcomes))
     if cause == "not-learned":
         return f"It fails even lengths that it was trained on ({seeds})."
     if cause == "none":
         return f"It holds up to {task.layout.longest.digits} digits, the longest tried ({seeds})."
     return f"On longer sums, {CLAIMS[cause]} ({seeds})."
-
-
-def _in_plain_words(expect: Expectation, judged: dict[str, Any]) -> str:
-    causes = {" or ".join(expect.cause): ", or ".join(glossary.CAUSES[cause] for cause in expect.cause)}
-    return ", ".join(causes.get(part["expected"], part["expected"]) for part in judged["parts"])
 
 
 def _evidence(expect: Expectation, judged: dict[str, Any]) -> str | None:
@@ -93,7 +84,7 @@ def _on(count: int, seeds: int) -> str:
 
 
 def _spread(summary: CellSummary) -> str:
-    scores, failed = [run["free_running"] for run in summary.finished], len(summary.rows) - len(summary.finished)
+    scores, failed = [run["free_running"] for run in summary.finished], len(summary.outcomes) - len(summary.finished)
     text = counted(len(scores), "seed")
     if len(scores) > 1:
         ends = dict.fromkeys(map(percent, (min(scores), max(scores))))
@@ -103,5 +94,5 @@ def _spread(summary: CellSummary) -> str:
 
 def _elsewhere(other: CellSummary) -> str:
     cause, count = next(iter(other.causes.items()))
-    setting, accuracy = ", ".join(describe(other.cell.setting)), percent(other.statistics()["accuracy"])
-    return f"With {setting}: {accuracy}; {glossary.CAUSES[cause]} ({_on(count, len(other.rows))})."
+    setting, accuracy = ", ".join(describe(other.cell.setting)), percent(other.mean("free_running"))
+    return f"With {setting}: {accuracy}; {glossary.CAUSES[cause]} ({_on(count, len(other.outcomes))})."

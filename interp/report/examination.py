@@ -11,10 +11,14 @@ from typing import Any
 
 import interp
 from interp import files
+from interp.analysis.internals.lesions import cut_or_retrained
 from interp.errors import InputError
-from interp.report.panels import examine
+from interp.report import panels
 from interp.runs.fitting import Job
+from interp.study import outcomes
 from interp.subjects.networks.run import Run, open_run
+from interp.views.lesions import versus_retraining
+from interp.views.tables import plain
 
 _SOURCE_SUFFIXES = (".py", ".c", ".h")
 _LIBRARIES = ("numpy", "pandas", "plotly", "scipy", "torch")
@@ -44,8 +48,8 @@ class Examination:
     def __call__(self, *_: object) -> dict[str, Any]:
         inputs, baseline = self._inputs(), None
         with suppress(InputError):  # A damaged baseline is reported in its own row.
-            baseline = _open_as_planned(self.baseline) if self.baseline else None
-        outcome = examine(_open_as_planned(self.run), baseline, self.detailed)
+            baseline = open_as_planned(self.baseline) if self.baseline else None
+        outcome = examine(open_as_planned(self.run), baseline, self.detailed)
         text = json.dumps(outcome, separators=(",", ":"), allow_nan=False)
         if self.keep:
             with suppress(InputError):  # If it cannot be kept, it is worked out again next time.
@@ -57,7 +61,17 @@ class Examination:
         return f"{_code_digest()} {runs} {self.detailed}"
 
 
-def _open_as_planned(job: Job) -> Run:
+def examine(run: Run, baseline: Run | None, detailed: bool) -> dict[str, Any]:
+    measured = outcomes.Measured(run)
+    panel = panels.full_panel(measured) if detailed else panels.brief_panel(measured)
+    if baseline and (compared := cut_or_retrained(baseline, run)):
+        panel["verdict"].append(versus_retraining(compared))
+    curve = (run.history["step"].tolist(), run.history["free_running"].tolist())
+    links = outcomes.links(measured) if detailed else []
+    return plain({"measures": outcomes.measures(run, measured), "curve": curve, "links": links, "panel": panel})
+
+
+def open_as_planned(job: Job) -> Run:
     job.folder.check_holds(job.spec)
     run = open_run(job.path)
     assert isinstance(run, Run)

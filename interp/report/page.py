@@ -1,14 +1,15 @@
 """Offline HTML pages. Text goes through Jinja's escaping or the script's textContent, never as markup."""
 
 import json
+from collections.abc import Iterable
 from importlib import resources
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
+from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
-from interp.report.panels import charts
 from interp.report.privacy import without_folders
 from interp.views.result import Result, shown_tables
 from interp.views.tables import plain
@@ -17,6 +18,19 @@ _ASSETS = resources.files("interp.report") / "assets"
 _SHARED_SCRIPTS = ("elements", "figures")
 _REPORT_SCRIPTS = ("address", "answer", "evidence", "model", "diagram", "playground", "terms", "report")
 _SCRIPTS = {"result.html": ("result",), "run.html": _REPORT_SCRIPTS, "study.html": _REPORT_SCRIPTS}
+
+
+def figure_data(figure: Figure) -> dict[str, Any]:
+    return json.loads(figure.to_json())
+
+
+def charts(result: Result, names: Iterable[str]) -> list[dict[str, Any]]:
+    """Those of the named figures that the result has."""
+    return [
+        {"key": name, "caption": result.captions[name], "figures": [figure_data(result.figure(name))]}
+        for name in names
+        if name in result.captions
+    ]
 
 
 def compact(data: Any) -> str:

@@ -36,6 +36,7 @@ def model_data(adder: Adder) -> dict[str, Any]:
 def circuit_data(found: Circuit) -> list[dict[str, Any]]:
     return [
         {"layer": node.site.layer, "head": node.site.head, "position": node.position, "reads": list(node.reads)}
-        | {"role": node.role.name, "column": node.role.column, "words": role_in_words(node.role)}
+        | {"role": node.role.name, "column": node.role.column, "over_nines": node.role.over_nines}
+        | {"words": role_in_words(node.role)}
         for node in found.nodes
     ]

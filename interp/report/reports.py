@@ -9,8 +9,9 @@ from interp import keeping
 from interp.progress import OnProgress, Progress
 from interp.report import contents
 from interp.report.examination import Examination
-from interp.study import outcomes, overview, statistics
+from interp.study import overview, statistics
 from interp.study.folder import StudyFolder, predictions_of
+from interp.study.outcomes import Outcome, row
 from interp.study.plan import Plan
 from interp.study.statistics import CellSummary
 from interp.study.workers import Failed, Workers
@@ -27,20 +28,19 @@ class StudyReport:
 
     plan: Plan
     summaries: list[CellSummary]
-    curves: overview.Curves
     shown: contents.Panels
 
     def result(self, page: Path | None, table: Path | None, moves: Sequence[keeping.Move] = ()) -> Result:
         """`page` and `table` are where the report and the table of runs were written, if they were."""
         paths = {"report": page and str(page), "results": table and str(table)}
-        return overview.overview(self.plan, self.summaries, self.curves, paths, moves)
+        return overview.overview(self.plan, self.summaries, paths, moves)
 
     def page(self) -> str:
         return contents.study_page(self.plan, self.summaries, self.result(None, None), self.shown)
 
     def write_into(self, folder: StudyFolder, earlier_moves: Sequence[keeping.Move] = ()) -> Result:
-        scored = {row["run"] for summary in self.summaries for row in summary.finished}
-        drawn = {f"figures of {run}" for run, panel in self.shown.items() if "sections" in panel}
+        scored = {run["run"] for summary in self.summaries for run in summary.finished}
+        drawn = {f"figures of {cell}/{seed}" for (cell, seed), panel in self.shown.items() if "sections" in panel}
         moves = [
             *earlier_moves,
             *keeping.write(folder.report, self.page(), scored | drawn | predictions_of(self.plan)),
@@ -67,23 +67,20 @@ def examine_study(
         examined[tasks[index].path] = outcome
         progress(Progress("analysing", len(examined), len(examinations)))
 
-    rows: dict[str, list[dict[str, Any]]] = {cell.folder: [] for cell in plan.cells}
-    wirings: dict[str, list[list[str]]] = {cell.folder: [] for cell in plan.cells}
-    curves, shown = {}, {}
+    outcomes: dict[str, list[Outcome]] = {cell.folder: [] for cell in plan.cells}
+    shown = {}
     for cell in plan.cells:
         for seed in plan.seeds:
             path = folder.run(cell, seed).path
             run = path.relative_to(folder.path).as_posix()
-            outcome = examined.get(path) or Failed(failures.get(path) or folder.run(cell, seed).why_unfinished())
-            if isinstance(outcome, Failed):
-                rows[cell.folder].append(outcomes.row(cell, seed, run, None, outcome.reason.replace(str(path), run)))
+            found = examined.get(path) or Failed(failures.get(path) or folder.run(cell, seed).why_unfinished())
+            if isinstance(found, Failed):
+                outcome = Outcome(row(cell, seed, run, {}, found.reason.replace(str(path), run)))
             else:
-                rows[cell.folder].append(outcomes.row(cell, seed, run, outcome["measures"], None))
-                if wiring := outcome["panel"].get("wiring"):
-                    wirings[cell.folder].append(wiring)
-                curves[run], shown[f"{cell.folder}/{seed}"] = outcome["curve"], outcome["panel"]
-
-    return StudyReport(plan, statistics.summarise(plan, rows, wirings), curves, shown)
+                outcome = Outcome(row(cell, seed, run, found["measures"], None), found["curve"], found["links"])
+                shown[cell.folder, seed] = found["panel"]
+            outcomes[cell.folder].append(outcome)
+    return StudyReport(plan, statistics.summarise(plan, outcomes), shown)
 
 
 def early_examinations(folder: StudyFolder, plan: Plan) -> Iterator[Examination | None]:

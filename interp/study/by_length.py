@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.errors import shorten
 from interp.study.statistics import CellSummary
 from interp.views import figures
 from interp.views.lengths import by_length_figure
@@ -40,14 +39,6 @@ def table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
 def figure(summaries: Sequence[CellSummary], palette: dict[str, str]) -> go.Figure:
     traces = []
     for summary in summaries:
-        runs = [row["by_length"] for row in summary.finished]
-        traces.append(
-            go.Scatter(
-                x=[digits for run in runs for digits in (*range(1, len(run) + 1), None)],
-                y=[value for run in runs for value in (*figures.rounded(run), None)],
-                name=figures.text(shorten(summary.cell.marked_name, 44)),
-                mode="lines",
-                line={"color": palette[summary.cell.variant], "width": 1.5},
-            )
-        )
+        curves = [(range(1, len(row["by_length"]) + 1), row["by_length"]) for row in summary.finished]
+        traces.append(figures.line_for_each_seed(summary.cell.marked_name, palette[summary.cell.variant], curves))
     return by_length_figure(traces, summaries[0].cell.spec.task.trained_lengths)

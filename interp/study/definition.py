@@ -188,9 +188,10 @@ def _expand(values: Mapping[str, Any], origin: str | None, text: str | None) -> 
 
 def _check_lengths(variant: _Variant, task: TaskSpec, where: str) -> None:
     askable = range(1 if task.has_several_lengths else task.digits, task.layout.longest.digits + 1)
-    for digits in (expect.digits for expect in variant.expect if expect.digits and expect.digits not in askable):
-        fix = f"task.max_digits = {digits}" if digits > task.digits else "task.min_digits"
-        raise InputError(f"{where} predicts at {digits} digits, which it is never asked. Set {fix}.")
+    for expect in variant.expect:
+        if expect.digits and expect.digits not in askable:
+            fix = f"task.max_digits = {expect.digits}" if expect.digits > task.digits else "task.min_digits"
+            raise InputError(f"{where} predicts at {expect.digits} digits, which it is never asked. Set {fix}.")
 
 
 def _require_distinct(values: list[Any], place: str) -> None:

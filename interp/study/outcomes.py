@@ -1,49 +1,99 @@
-"""One finished run, reduced to a row of results.csv."""
+"""What a study measures in one run: its row of results.csv, its learning curve, and the links of its circuit."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from interp.analysis.behaviour.observation import Observation
+from interp.analysis.behaviour.observation import observe
+from interp.analysis.circuits.circuit import Circuit, count_parts, find_circuit
+from interp.analysis.circuits.comparison import wiring
+from interp.analysis.diagnosis.context import context
+from interp.analysis.diagnosis.verdict import explain
 from interp.analysis.internals.learning import steps_to_learn
+from interp.analysis.lengths.failure import lengths
 from interp.analysis.stats import Share
+from interp.errors import InputError
 from interp.study.plan import Cell
+from interp.subjects.ladder import Adder, require
+from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
-from interp.views.result import Result
+from interp.views.verdict import headline
 
 _MANY_ERRORS = 0.25  # the share for which a second cause is listed
+_MOST_PARTS = 1500  # A larger model's circuit takes minutes.
+# The columns of results.csv that hold measures, in their order. A failed run leaves them empty.
 _MEASURES = (
     *("free_running", "free_running_low", "free_running_high", "teacher_forced", "problems", "final_loss"),
     *("steps_to_99", "cause", "columns", "still_improving", "verdict", "also"),
 )
-
-
 _LENGTH_MEASURES = ("holds_up_to", "length_cause", "by_length")
 
 
-def measure_lengths(found: Result) -> dict[str, Any]:
-    values = found.holds_up_to, found.cause, [row["accuracy"] for row in found.by_length]
-    return dict(zip(_LENGTH_MEASURES, values, strict=True))
+class Measured:
+    """The measurements of one model that both results.csv and the report need."""
+
+    def __init__(self, adder: Adder) -> None:
+        self.adder = adder
+        self.verdict = explain(observe(adder))
+        self.context = context(self.verdict)
+        self.lengths = lengths(adder) if isinstance(adder, Run) and adder.spec.task.has_several_lengths else None
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        """It takes seconds, so it is found only when it is asked for."""
+        network = require(self.adder, Network, "Circuit")
+        if (parts := count_parts(network)) > _MOST_PARTS:
+            raise InputError(f"With {parts:,} links and MLPs, its circuit is left to `interp circuit`.")
+        return find_circuit(network, thorough=False)
 
 
-def measure(run: Run, seen: Observation, verdict: Result) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Outcome:
+    """One run of a study. A failed run has only its row."""
+
+    row: dict[str, Any]
+    curve: Sequence[Sequence[float]] = ()  # the log steps, and the free-running accuracy at each
+    links: Sequence[str] = ()  # the attention links of its circuit, if one was found
+
+
+def measures(run: Run, measured: Measured) -> dict[str, Any]:
+    verdict, seen = measured.verdict, measured.verdict.seen
     assert seen.problems
     assert seen.forced is not None
     forced = Share.of(seen.forced.correct(seen.problems))
-    also = [account["cause"] for account in verdict.evidence[1:] if account["share"] >= _MANY_ERRORS]
-    values = (
-        *(seen.accuracy.value, seen.accuracy.low, seen.accuracy.high, forced.value, forced.total),
-        *(float(run.history["loss"].iloc[-1]), steps_to_learn(run.history)),
-        *(verdict.cause, verdict.columns, verdict.still_improving, verdict.headline, also),
-    )
-    return dict(zip(_MEASURES, values, strict=True))
-
-
-def row(cell: Cell, seed: int, run: str, measures: dict[str, Any] | None, error: str | None) -> dict[str, Any]:
-    """`run` is its path relative to the study folder. A failed run has an `error` and no measures."""
-    task = {"digits": cell.spec.task.digits, "order": cell.spec.task.order}
-    identity = {
-        "variant": cell.variant,
-        **task,
-        **{key: value for key, value in cell.setting.items() if key not in task},
+    values = {
+        "free_running": seen.accuracy.value,
+        "free_running_low": seen.accuracy.low,
+        "free_running_high": seen.accuracy.high,
+        "teacher_forced": forced.value,
+        "problems": forced.total,
+        "final_loss": float(run.history["loss"].iloc[-1]),
+        "steps_to_99": steps_to_learn(run.history),
+        "cause": verdict.cause,
+        "columns": verdict.columns,
+        "still_improving": measured.context.still_improving,
+        "verdict": headline(verdict),
+        "also": [account.cause for account in verdict.accounts[1:] if account.share.value >= _MANY_ERRORS],
     }
-    measured = measures or dict.fromkeys(_MEASURES + (_LENGTH_MEASURES if cell.spec.task.has_several_lengths else ()))
-    return {**identity, "seed": seed, **measured, "run": run, "error": error, "hint": cell.spec.model.hint}
+    if by_length := measured.lengths:
+        values["holds_up_to"] = by_length.scores.holds_up_to
+        values["length_cause"] = by_length.failure.cause if by_length.failure else "none"
+        values["by_length"] = [share.value for share in by_length.scores.shares["uniform"].values()]
+    return values
+
+
+def links(measured: Measured) -> list[str]:
+    """A name for each attention link of its circuit."""
+    with suppress(InputError):  # The report says why a run has no circuit.
+        return sorted(" ".join(map(str, link)) for link in wiring(measured.circuit))
+    return []
+
+
+def row(cell: Cell, seed: int, run: str, values: dict[str, Any], error: str | None) -> dict[str, Any]:
+    """`run` is its path relative to the study folder. A failed run has an `error` and no values."""
+    task = cell.spec.task
+    identity = {"variant": cell.variant, "digits": task.digits, "order": task.order, **cell.setting, "seed": seed}
+    empty = dict.fromkeys(_MEASURES + _LENGTH_MEASURES if task.has_several_lengths else _MEASURES)
+    return identity | empty | values | {"run": run, "error": error, "hint": cell.spec.model.hint}

@@ -1,9 +1,8 @@
 """A whole study as one result: its tables, and the figures that compare its variants."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -16,9 +15,6 @@ from interp.study.statistics import CellSummary
 from interp.views import figures, rescue
 from interp.views.result import Chart, Result
 from interp.views.words import percent
-
-# By run: the log steps, and the free-running accuracy at each.
-Curves = Mapping[str, tuple[list[int], list[float]]]
 
 _MOST_CURVES = 20
 _MOST_LISTED = 10
@@ -41,21 +37,21 @@ def by_setting(summaries: Sequence[CellSummary]) -> dict[str, list[CellSummary]]
     return groups
 
 
-def charts(summaries: Sequence[CellSummary], palette: dict[str, str], curves: Curves) -> dict[str, Chart]:
-    """Of the cells at one setting. A rescue's cells are drawn apart from the variants."""
-    setting, own = ", ".join(describe(summaries[0].cell.setting)), [s for s in summaries if not s.cell.aids]
-    lead = f"All seeds, {setting}. " if setting else "All seeds. "
-    found = {
-        "accuracy": Chart(lead + _BARS_CAPTION, partial(_accuracy_bars, own, palette)),
-        "learning": Chart(lead + _CURVES_CAPTION, partial(_learning_curves, own, palette, curves)),
+def charts(summaries: Sequence[CellSummary], palette: dict[str, str]) -> dict[str, dict[str, Chart]]:
+    """The figures of the cells at one setting, by the section of the report that shows them, then by name."""
+    setting = ", ".join(describe(summaries[0].cell.setting))
+    lead, suffix = (f"All seeds, {setting}. ", f" {setting}") if setting else ("All seeds. ", "")
+    variants = [summary for summary in summaries if not summary.cell.aids]  # A rescue's cells are drawn apart.
+    main = {
+        f"accuracy{suffix}": Chart(lead + _BARS_CAPTION, partial(_accuracy_bars, variants, palette)),
+        f"learning{suffix}": Chart(lead + _CURVES_CAPTION, partial(_learning_curves, variants, palette)),
     }
-    if measured := by_length.measured(own):
-        found["lengths"] = Chart(lead + by_length.CAPTION, partial(by_length.figure, measured, palette))
-    for summary in own:
-        if summary.rescue:
-            name = summary.cell.variant
-            found[f"rescue {name}"] = rescue.chart(summary.rescue, f"{lead}Rescuing {name}. ")
-    return {f"{name} {setting}".strip(): chart for name, chart in found.items()}
+    lengths = {}
+    if measured := by_length.measured(variants):
+        lengths[f"lengths{suffix}"] = Chart(lead + by_length.CAPTION, partial(by_length.figure, measured, palette))
+    rescued = {summary.cell.variant: summary.rescue for summary in variants if summary.rescue}
+    rescues = {f"rescue {name}{suffix}": rescue.chart(rescued[name], f"{lead}Rescuing {name}. ") for name in rescued}
+    return {"charts": main, "length-charts": lengths, "rescue-charts": rescues}
 
 
 def _statistics_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
@@ -87,13 +83,9 @@ def _statistics_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
 
 
 def overview(
-    plan: Plan,
-    summaries: Sequence[CellSummary],
-    curves: Curves,
-    paths: dict[str, str | None],
-    moves: Sequence[keeping.Move],
+    plan: Plan, summaries: Sequence[CellSummary], paths: dict[str, str | None], moves: Sequence[keeping.Move]
 ) -> Result:
-    rows = [row for summary in summaries for row in summary.rows]
+    rows = [outcome.row for summary in summaries for outcome in summary.outcomes]
     runs = pd.DataFrame(rows).astype({"steps_to_99": "Int64", "problems": "Int64"})
     if "holds_up_to" in runs:
         runs = runs.astype({"holds_up_to": "Int64"})
@@ -130,57 +122,32 @@ def overview(
         "warnings": warnings,
         "failed": failed,
     }
-    palette, groups = colours(plan), by_setting(summaries).values()
-    drawn = {name: chart for group in groups for name, chart in charts(group, palette, curves).items()}
+    sections = [each for group in by_setting(summaries).values() for each in charts(group, colours(plan)).values()]
+    drawn = {name: chart for section in sections for name, chart in section.items()}
     return Result(plan.name, summary, tables, data, drawn, ("runs",))
 
 
 def _accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) -> go.Figure:
-    names, stats = [summary.cell.marked_name for summary in summaries], [summary.statistics() for summary in summaries]
-    shades = [palette[summary.cell.variant] for summary in summaries]
-    traces: list[Any] = []
-    for mean, each, shift in (("accuracy", "free_running", -0.19), ("teacher_forced", "teacher_forced", 0.19)):
-        hatching = {"pattern": {"shape": "/", "size": 5, "solidity": 0.35}} if shift > 0 else {}
-        traces.append(
-            go.Bar(
-                y=[place + shift for place in range(len(names))],
-                x=figures.rounded([cell[mean] for cell in stats]),
-                orientation="h",
-                width=0.34,
-                marker={"color": shades, **hatching},
-                hovertext=[f"{each.replace('_', '-')}: {percent(cell[mean])}" for cell in stats],
-                hoverinfo="text",
-            )
-        )
-        dots = [(place + shift, row) for place, summary in enumerate(summaries) for row in summary.finished]
-        traces.append(
-            go.Scatter(
-                y=[place for place, _ in dots],
-                x=figures.rounded([row[each] for _, row in dots]),
-                mode="markers",
-                marker={"color": "white", "size": 6, "line": {"color": "#222", "width": 1.2}},
-                hovertext=[f"seed {row['seed']}: {percent(row[each])}" for _, row in dots],
-                hoverinfo="text",
-            )
-        )
+    shades, traces = [palette[summary.cell.variant] for summary in summaries], []
+    for measure, shift in (("free_running", -0.19), ("teacher_forced", 0.19)):
+        hatching = {"pattern": {"shape": "/", "size": 5, "solidity": 0.35}} if measure == "teacher_forced" else {}
+        places = [place + shift for place in range(len(summaries))]
+        scores = [[row[measure] for row in summary.finished] for summary in summaries]
+        bars, dots = figures.means_and_dots(places, scores, {"color": shades, **hatching})
+        means = [f"{measure.replace('_', '-')}: {percent(summary.mean(measure))}" for summary in summaries]
+        seeds = [f"seed {row['seed']}: {percent(row[measure])}" for summary in summaries for row in summary.finished]
+        traces.append(bars.update(width=0.34, hovertext=means, hoverinfo="text"))
+        traces.append(dots.update(hovertext=seeds, hoverinfo="text"))
+    names = [shorten(summary.cell.marked_name, figures.LONGEST_NAME) for summary in summaries]
     x = {"title": "exact match", "showgrid": True, **figures.SHARE_AXIS}
-    y = {"range": [len(names) - 0.5, -0.5], "showgrid": False, **figures.ticks([shorten(name, 44) for name in names])}
+    y = {"range": [len(names) - 0.5, -0.5], "showgrid": False, **figures.ticks(names)}
     return figures.figure(traces, x, y, max(300, 80 + 44 * len(names)), showlegend=False, barmode="overlay")
 
 
-def _learning_curves(summaries: Sequence[CellSummary], palette: dict[str, str], curves: Curves) -> go.Figure:
+def _learning_curves(summaries: Sequence[CellSummary], palette: dict[str, str]) -> go.Figure:
     traces = []
     for summary in summaries:
-        name = summary.cell.variant
-        runs = [curves[row["run"]] for row in summary.finished[:_MOST_CURVES]]
-        traces.append(
-            go.Scatter(
-                x=[value for steps, _ in runs for value in (*steps, None)],
-                y=[value for _, accuracy in runs for value in (*figures.rounded(accuracy), None)],
-                name=figures.text(shorten(summary.cell.marked_name, 44)),
-                mode="lines" if all(len(steps) > 1 for steps, _ in runs) else "markers",
-                line={"color": palette[name], "width": 1.5},
-            )
-        )
+        curves = [outcome.curve for outcome in summary.outcomes if outcome.curve][:_MOST_CURVES]
+        traces.append(figures.line_for_each_seed(summary.cell.marked_name, palette[summary.cell.variant], curves))
     y = {"title": "accuracy", **figures.SHARE_AXIS}
     return figures.figure(traces, {"title": "training step"}, y, 300 + 16 * max(0, len(traces) - 4), showlegend=True)

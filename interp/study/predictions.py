@@ -9,6 +9,7 @@ from typing import Any
 from interp.analysis.rescue import Rescue
 from interp.study.plan import Expectation
 from interp.task.hints import in_words
+from interp.views import glossary
 from interp.views.words import counted, percent
 
 OUTCOMES = ("confirmed", "partly", "refuted", "inconclusive")
@@ -30,7 +31,10 @@ class _Part:
     at_best: "_Part | None" = None  # the same, if every unexplained run turned out to have the predicted cause
 
 
-def judge(expect: Expectation, finished: Sequence[Row], seeds: int, rescue: Rescue | None = None) -> dict[str, Any]:
+def judge(
+    expect: Expectation, finished: Sequence[Row], seeds: int, rescue: Rescue | None = None, plain_words: bool = False
+) -> dict[str, Any]:
+    """With `plain_words`, a predicted cause is described rather than named."""
     parts = []
     if expect.accuracy and expect.digits:
         at_length = [
@@ -42,7 +46,8 @@ def judge(expect: Expectation, finished: Sequence[Row], seeds: int, rescue: Resc
     if expect.teacher_forced:
         parts.append(_range("teacher-forced", expect.teacher_forced, [row["teacher_forced"] for row in finished]))
     if expect.cause:
-        parts.append(_cause(expect.cause, finished))
+        described = ", or ".join(glossary.CAUSES[cause] for cause in expect.cause)
+        parts.append(_cause(described if plain_words else " or ".join(expect.cause), expect.cause, finished))
     parts += [_rescue(hint, True, rescue, len(finished)) for hint in expect.rescued_by]
     parts += [_rescue(hint, False, rescue, len(finished)) for hint in expect.not_rescued_by]
     whole = _together(parts)
@@ -68,11 +73,11 @@ def _range(name: str, bounds: list[float], values: list[float]) -> _Part:
     return _Part(f"{name} {percent(low)} to {percent(high)}", f"{name} {' to '.join(ends)}", holds, holds)
 
 
-def _cause(causes: list[str], finished: Sequence[Row]) -> _Part:
+def _cause(expected: str, causes: list[str], finished: Sequence[Row]) -> _Part:
     """It holds in part where the verdict is a related cause, or where it accounts for many errors but not most."""
     counts = Counter(row["cause"] for row in finished)
     part = _Part(
-        expected=" or ".join(causes),
+        expected=expected,
         found=", ".join(f"{cause} on {count}" for cause, count in counts.most_common()),
         holds=[row["cause"] in causes for row in finished],
         in_part=[bool({row["cause"], _RELATED.get(row["cause"]), *row["also"]} & set(causes)) for row in finished],

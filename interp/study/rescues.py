@@ -1,25 +1,14 @@
 """A variant's rescue experiment, as more cells of its study."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
-from interp.analysis.rescue import TIMES_THE_STEPS, Rescue, judge
-from interp.study.plan import Cell, folder_name
+from interp.analysis.rescue import TIMES_THE_STEPS
+from interp.runs.folder import RescueRecord
+from interp.study.plan import Cell, Plan, folder_name
 from interp.task.hints import twin_of
 from interp.training.recipes import RunSpec
 
 _LONGER = "none"  # The cell that only trains longer is the one without a hint.
-
-
-@dataclass(frozen=True)
-class Accuracies:
-    seeds: list[int]
-    unaided: list[float]
-    hinted: dict[str, list[float]]
-    longer: list[float]
-
-    def judged(self) -> Rescue:
-        return judge(self.unaided, self.hinted, self.longer)
 
 
 def aided_cells(cell: Cell, hints: Sequence[str]) -> list[Cell]:
@@ -43,11 +32,13 @@ def aided_cells(cell: Cell, hints: Sequence[str]) -> list[Cell]:
     return cells
 
 
-def paired(unaided: Mapping[int, float], aided: Mapping[str, Mapping[int, float]]) -> Accuracies | None:
-    """From accuracies by seed, and for the aided cells by hint. Only seeds that finished in every cell count."""
+def paired(plan: Plan, cell: Cell, accuracies: Mapping[str, Mapping[int, float]]) -> RescueRecord | None:
+    """`accuracies` are by each cell's folder, then by seed. A seed counts only if it finished with every aid."""
+    unaided = accuracies[cell.folder]
+    aided = {str(other.spec.model.hint): accuracies[other.folder] for other in plan.aids_of(cell)}
     seeds = [seed for seed in unaided if all(seed in by_seed for by_seed in aided.values())]
     if not seeds or not aided:
         return None
     hinted = {hint: [by_seed[seed] for seed in seeds] for hint, by_seed in aided.items()}
-    longer = hinted.pop(_LONGER)
-    return Accuracies(seeds, [unaided[seed] for seed in seeds], hinted, longer)
+    longer, alone = hinted.pop(_LONGER), [unaided[seed] for seed in seeds]
+    return RescueRecord(spec=cell.spec, seeds=seeds, unaided=alone, longer=longer, hinted=hinted)

@@ -46,24 +46,14 @@ def show(adder: Adder, found: Accuracy) -> Result:
     summary = [f"Exact match on {how_many} {described}."]
     if found.teacher_forced.low > found.free_running.high:
         summary.append("Teacher forcing shows this model the answer. Free-running is the score that counts.")
-    data = {"problems": total, "population": described, "hint": None if adder.hint == "none" else adder.hint} | {
-        name: share.value for name, share in shares.items()
-    }
+    data = {"problems": total, "population": described, "hint": None if adder.hint == "none" else adder.hint}
+    data |= {name: share.value for name, share in shares.items()}
     data |= {f"{name}_interval": [share.low, share.high] for name, share in shares.items()}
     caption = "Exact match when the model writes its own answer, and when each digit follows the right ones."
-    return Result(
-        f"Accuracy of {adder.name}",
-        summary,
-        {"accuracy": table},
-        data,
-        {"accuracy": Chart(caption, lambda: _bars(table))},
-    )
+    charts = {"accuracy": Chart(caption, lambda: _bars(table))}
+    return Result(f"Accuracy of {adder.name}", summary, {"accuracy": table}, data, charts)
 
 
 def _bars(table: pd.DataFrame) -> go.Figure:
-    bars = go.Bar(
-        y=figures.rounded(table["accuracy"]), error_y=figures.error_bars(table, "accuracy"), marker_color=figures.MAIN
-    )
-    return figures.figure(
-        [bars], figures.ticks(table["decoding"].tolist()), {"title": "accuracy", **figures.SHARE_AXIS}
-    )
+    x, y = figures.ticks(table["decoding"].tolist()), {"title": "accuracy", **figures.SHARE_AXIS}
+    return figures.figure([figures.bars(table, "accuracy")], x, y)

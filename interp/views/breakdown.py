@@ -115,7 +115,7 @@ def _columns_figure(by_column: pd.DataFrame) -> go.Figure:
             x=by_column["column"].tolist(),
             y=figures.rounded(by_column["teacher_forced"]),
             mode="markers",
-            marker={"symbol": "diamond", "color": "white", "size": 8, "line": {"color": "#222", "width": 1.2}},
+            marker=figures.HOLLOW | {"symbol": "diamond", "size": 8},
             hovertemplate="teacher-forced: %{y:.2%}<extra></extra>",
         )
     return figure.update_layout(showlegend=False)

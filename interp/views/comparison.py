@@ -51,7 +51,8 @@ def show(networks: Sequence[Network], sides: Sequence[Side]) -> Result:
         summary.append(
             "They write their answers in different orders, so their roles can be compared but not their links."
         )
-    charts = {"depth": Chart("Exact match by carry depth, with 95% intervals.", partial(_depth_figure, names, sides))}
+    draw = partial(_depth_figure, names, [side.by_depth for side in sides])
+    charts = {"depth": Chart("Exact match by carry depth, with 95% intervals.", draw)}
     for label, name, side in zip(_SIDES, names, sides, strict=True):
         if side.circuit.nodes:
             caption = " ".join([f"The circuit of {name}.", *circuit.algorithm(side.circuit)])
@@ -98,15 +99,9 @@ def _what_each_lacks(sides: Sequence[Side]) -> Iterator[str]:
             yield f"No part of the {label} was found that {'; or '.join(lacking)}{doubt}."
 
 
-def _depth_figure(names: Sequence[str], sides: Sequence[Side]) -> go.Figure:
+def _depth_figure(names: Sequence[str], by_depth: Sequence[pd.DataFrame]) -> go.Figure:
     bars = [
-        go.Bar(
-            x=side.by_depth["depth"].tolist(),
-            y=figures.rounded(side.by_depth["accuracy"]),
-            error_y=figures.error_bars(side.by_depth, "accuracy"),
-            name=figures.text(shorten(name)),
-            marker_color=colour,
-        )
-        for name, side, colour in zip(names, sides, figures.PALETTE, strict=False)
+        figures.bars(table, "accuracy", colour, x=table["depth"].tolist(), name=figures.text(shorten(name)))
+        for name, table, colour in zip(names, by_depth, figures.PALETTE, strict=False)
     ]
     return figures.figure(bars, {"title": "carry depth", "dtick": 1}, {"title": "accuracy", **figures.SHARE_AXIS})

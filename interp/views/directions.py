@@ -37,22 +37,11 @@ def show(network: Network, found: DirectionSwap) -> Result:
 
 
 def _figure(table: pd.DataFrame) -> go.Figure:
-    errors = figures.error_bars(table, "flipped")
+    diamond = {"symbol": "diamond", "color": "#222", "size": 8}
     traces = [
-        go.Bar(
-            y=figures.rounded(table["flipped"]),
-            error_y=errors,
-            name="probe's",
-            marker_color=figures.MAIN,
-            meta=figures.VARIANT,
-        ),
-        go.Bar(y=figures.rounded(table["random_flipped"]), name="random", marker_color="#b8b8b8"),
-        go.Scatter(
-            y=figures.rounded(table["accuracy"]),
-            name="probe score",
-            mode="markers",
-            marker={"symbol": "diamond", "color": "#222", "size": 8},
-        ),
+        figures.bars(table, "flipped", name="probe's", meta=figures.VARIANT),
+        go.Bar(y=figures.rounded(table["random_flipped"]), name="random", marker_color=figures.CONTROL),
+        go.Scatter(y=figures.rounded(table["accuracy"]), name="probe score", mode="markers", marker=diamond),
     ]
     x, y = figures.ticks(table["site"].tolist()), {"title": "answers flipped", **figures.SHARE_AXIS}
     return figures.figure(traces, x, y, height=280, meta={"min_width": 70 + 50 * len(table)})

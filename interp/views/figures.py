@@ -7,6 +7,7 @@ Axes with labels are numeric with tick text, because plotly merges equal categor
 import html
 import math
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,14 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.colors import sample_colorscale
 
+from interp.errors import shorten
+
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
 MAIN, ACCENT, GREY = PALETTE[0], PALETTE[1], "#767676"
+CONTROL = "#b8b8b8"
+HOLLOW = {"color": "white", "line": {"color": "#222", "width": 1.2}}  # A marker that shows on a bar of any colour.
+LONGEST_NAME = 44
 # The report repaints whatever has this `meta` in its variant's colour.
 VARIANT = "variant"
 SHARE_AXIS = {"range": [-0.03, 1.05], "tickformat": ".0%", "dtick": 0.25}
@@ -73,18 +79,39 @@ def error_bars(table: pd.DataFrame, value: str) -> dict[str, Any]:
     return {"array": above, "arrayminus": below, "color": "#333", "thickness": 1, "width": 3}
 
 
+def bars(table: pd.DataFrame, value: str, colour: str = MAIN, **options: Any) -> go.Bar:
+    """An upright bar for each row, with its interval."""
+    return go.Bar(y=rounded(table[value]), error_y=error_bars(table, value), marker_color=colour, **options)
+
+
 def accuracy_bars(table: pd.DataFrame, by: str, title: str) -> go.Figure:
-    bars = go.Bar(
-        x=table[by].tolist(),
-        y=rounded(table["accuracy"]),
-        error_y=error_bars(table, "accuracy"),
-        customdata=table["problems"].tolist(),
-        hovertemplate=f"{title} %{{x}}: %{{y:.2%}} of %{{customdata:,}}<extra></extra>",
-        marker_color=MAIN,
-        meta=VARIANT,
-    )
+    hover = f"{title} %{{x}}: %{{y:.2%}} of %{{customdata:,}}<extra></extra>"
+    trace = bars(table, "accuracy", x=table[by].tolist(), meta=VARIANT)
+    trace.update(customdata=table["problems"].tolist(), hovertemplate=hover)
     x = {"title": title} | ({"dtick": 1} if table[by].max() <= 12 else {})
-    return figure([bars], x, {"title": "accuracy", **SHARE_AXIS}, height=260)
+    return figure([trace], x, {"title": "accuracy", **SHARE_AXIS}, height=260)
+
+
+def means_and_dots(
+    places: Sequence[float], scores: Sequence[Sequence[float]], marker: dict[str, Any]
+) -> tuple[go.Bar, go.Scatter]:
+    """At each place, a horizontal bar for the mean of its scores, and a dot for each of them."""
+    means = rounded([fmean(group) if group else math.nan for group in scores])
+    x = rounded([score for group in scores for score in group])
+    y = [place for place, group in zip(places, scores, strict=True) for _ in group]
+    dots = go.Scatter(x=x, y=y, mode="markers", marker=HOLLOW | {"size": 6})
+    return go.Bar(x=means, y=list(places), orientation="h", marker=marker), dots
+
+
+def line_for_each_seed(name: str, colour: str, curves: Sequence[Sequence[Sequence[float]]]) -> go.Scatter:
+    """Each curve is its x and y values. They make one trace, in which None lifts the pen."""
+    return go.Scatter(
+        x=[value for x, _ in curves for value in (*x, None)],
+        y=[value for _, y in curves for value in (*rounded(y), None)],
+        name=text(shorten(name, LONGEST_NAME)),
+        mode="lines" if all(len(x) > 1 for x, _ in curves) else "markers",
+        line={"color": colour, "width": 1.5},
+    )
 
 
 def ordered_colours(count: int) -> list[str]:

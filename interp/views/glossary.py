@@ -28,10 +28,11 @@ TERMS = {
     "carry depths?": "Carry depth: the farthest that one carry travels; 1 in 555+555, and 3 in 999+1.",
     "columns? \\d": "Columns count from 0, the ones.",
     "[abs]\\d": "a1, b1 and s1 are the tens digits of the two numbers and of their sum.",
-    "held-out": "Held-out problems are never trained on.",
+    "held-out": "Held-out problems are the test set: they are never trained on.",
+    "resample ablation": "Resample ablation replaces a part's output with its output on an unrelated problem.",
     "MLPs?": "An MLP works on each token by itself; an attention head moves information between tokens.",
     "circuit": "A circuit is a small set of attention links and MLPs that is enough to keep a model's answers.",
     "probes?": "A probe is a linear classifier that tries to read something off the model's activations.",
-    "patching": "Patching copies an activation from one problem into another, to see whether the answer follows.",
+    "patching": "Activation patching copies an activation from one problem into another to see if the answer follows.",
     "cascades?": "In a cascade, one carry passes through columns that sum to 9.",
 }

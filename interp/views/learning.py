@@ -12,7 +12,7 @@ from interp.views.words import percent
 
 def trend_sentence(trend: Trend) -> str:
     change = (
-        f"held-out loss went from {trend.loss_before:.3f} to {trend.loss_after:.3f} over steps "
+        f"test loss went from {trend.loss_before:.3f} to {trend.loss_after:.3f} over steps "
         f"{trend.first_step:,} to {trend.last_step:,}"
     )
     if trend.improving:
@@ -35,14 +35,14 @@ def show(run: Run, found: Timeline) -> Result:
     if len(history):
         logged = history["step"].tolist()
         accuracies = {f"column {column}": history[f"column_{column}"] for column in range(found.logged_digits + 1)}
-        losses = {"training": history["loss"], "held-out answers": history["held_out_loss"]}
+        losses = {"train": history["loss"], "test": history["held_out_loss"]}
         charts["columns"] = Chart(
             "Teacher-forced accuracy of each answer digit through training. A line that stays at 10% is a column "
             "that was never learned.",
             partial(figures.lines, logged, accuracies, {"title": "accuracy", **figures.SHARE_AXIS}),
         )
         charts["loss"] = Chart(
-            "Loss on the training batches, and on the answers of held-out problems.",
+            "Train loss is on the training batches. Test loss is on the answers of held-out problems.",
             partial(figures.lines, logged, losses, {"title": "loss", "rangemode": "tozero"}),
         )
     steps = alignment["step"].unique().tolist()

@@ -32,7 +32,7 @@ def show(network: Network, found: LesionScan) -> Result:
         "A lesion shows what this model uses; only retraining shows what the task needs.",
     ]
     grid = pd.DataFrame(lesioned).pivot_table("accuracy", "part", "how", sort=False)
-    caption = "Accuracy with one part replaced by zeros, by its mean, or by its value on another problem."
+    caption = "Accuracy under zero, mean and resample ablation. The last gives a part its value on another problem."
     charts = {"lesions": Chart(caption, partial(figures.heatmap, grid, "replaced by", None, shares=True))}
     return Result(f"Lesions of {network.name}", summary, {"lesions": table}, {"lesions": table, "used": used}, charts)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -76,12 +76,19 @@ def row(name: str, found: Rescue) -> dict[str, str]:
     return {"variant": name, "unaided": _mean(found.unaided), **given, _LONGER: _mean(found.longer)}
 
 
-def _conditions(found: Rescue) -> list[tuple[str, Accuracies, str]]:
-    """What each was given, how it did, and whether that rescued it."""
-    conditions = [("nothing", found.unaided, "–")]
+class _Condition(NamedTuple):
+    given: str
+    accuracies: Accuracies
+    rescues: str = "–"
+    is_a_hint: bool = False  # The others are its controls.
+
+
+def _conditions(found: Rescue) -> list[_Condition]:
+    conditions = [_Condition("nothing", found.unaided)]
     for aid in found.aids:
-        conditions += [(aid.hint, aid.accuracy, _OUTCOMES[aid.rescues]), (f"scrambled {aid.hint}", aid.control, "–")]
-    return [*conditions, (_LONGER, found.longer, _OUTCOMES[found.time_rescues])]
+        conditions.append(_Condition(aid.hint, aid.accuracy, _OUTCOMES[aid.rescues], is_a_hint=True))
+        conditions.append(_Condition(f"scrambled {aid.hint}", aid.control))
+    return [*conditions, _Condition(_LONGER, found.longer, _OUTCOMES[found.time_rescues])]
 
 
 def show(
@@ -95,7 +102,7 @@ def show(
     """`stored_seeds` are those of the rescue that the run's verdict cites from now on."""
     table = pd.DataFrame(
         {"given": given, "seeds": len(seeds), **mean_of(accuracies).row("accuracy"), "rescues": rescues}
-        for given, accuracies, rescues in _conditions(found)
+        for given, accuracies, rescues, _ in _conditions(found)
     )
     table[["low", "high"]] = table[["low", "high"]].clip(0, 1)
     summary = [
@@ -111,15 +118,8 @@ def show(
             f"The run's rescue.json holds an earlier rescue on {len(stored_seeds)} seeds. "
             "It was left as it is, and the run's verdict still cites it."
         )
-    charts = {"rescue": chart(found)}
-    keys = {
-        **data(name, found),
-        "seeds": list(seeds),
-        "study": study,
-        "stored_seeds": list(stored_seeds),
-        **keeping.data(moves),
-    }
-    return Result(f"Rescuing {name}", summary, {"rescue": table}, keys, charts)
+    keys = data(name, found) | {"seeds": list(seeds), "study": study, "stored_seeds": list(stored_seeds)}
+    return Result(f"Rescuing {name}", summary, {"rescue": table}, keys | keeping.data(moves), {"rescue": chart(found)})
 
 
 def chart(found: Rescue, lead: str = "") -> Chart:
@@ -128,33 +128,17 @@ def chart(found: Rescue, lead: str = "") -> Chart:
 
 
 def show_nothing_to_do(name: str, why: str) -> Result:
-    nothing: dict[str, Any] = {
-        "rescued_by": None,
-        "unaided": [],
-        "hints": [],
-        "longer": [],
-        "time_rescues": None,
-        "seeds": [],
-        "stored_seeds": [],
-        **keeping.data([]),
-    }
-    return Result(f"Rescuing {name}", [why], {"rescue": pd.DataFrame()}, {"conclusion": why, **nothing, "study": None})
+    """It has the keys of any other rescue."""
+    null = dict.fromkeys(["rescued_by", "time_rescues", "study"])
+    empty: dict[str, Any] = {key: [] for key in ("unaided", "hints", "longer", "seeds", "stored_seeds")}
+    keys = {"conclusion": why} | null | empty | keeping.data([])
+    return Result(f"Rescuing {name}", [why], {"rescue": pd.DataFrame()}, keys)
 
 
 def _figure(found: Rescue) -> go.Figure:
-    conditions, hints = _conditions(found), [aid.hint for aid in found.aids]
-    bars = go.Bar(
-        x=figures.rounded([fmean(accuracies) for _, accuracies, _ in conditions]),
-        orientation="h",
-        marker_color=[figures.MAIN if given in hints else "#b8b8b8" for given, _, _ in conditions],
-    )
-    dots = go.Scatter(
-        x=figures.rounded([value for _, accuracies, _ in conditions for value in accuracies]),
-        y=[place for place, (_, accuracies, _) in enumerate(conditions) for _ in accuracies],
-        mode="markers",
-        marker={"color": "white", "size": 6, "line": {"color": "#222", "width": 1.2}},
-    )
-    y = {"autorange": "reversed", "showgrid": False, **figures.ticks([given for given, _, _ in conditions])}
-    return figures.figure(
-        [bars, dots], {"title": "accuracy", "showgrid": True, **figures.SHARE_AXIS}, y, 320, showlegend=False
-    )
+    conditions = _conditions(found)
+    marker = {"color": [figures.MAIN if condition.is_a_hint else figures.CONTROL for condition in conditions]}
+    traces = figures.means_and_dots(range(len(conditions)), [condition.accuracies for condition in conditions], marker)
+    x = {"title": "accuracy", "showgrid": True, **figures.SHARE_AXIS}
+    y = {"autorange": "reversed", "showgrid": False, **figures.ticks([condition.given for condition in conditions])}
+    return figures.figure(traces, x, y, 320, showlegend=False)

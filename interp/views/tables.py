@@ -45,8 +45,9 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     shown, measure = {}, ""
     for name, column in table.items():
         if name == "low" and column.notna().any():
-            ends = zip(_texts(column, measure), _texts(table["high"], measure), strict=True)
-            shown[INTERVAL] = ["–" if "–" in pair else " to ".join(pair) for pair in ends]
+            known = np.isfinite(table[["low", "high"]].astype(float)).all(axis=1)
+            ends = zip(_texts(column, measure), _texts(table["high"], measure), known, strict=True)
+            shown[INTERVAL] = [f"{low} to {high}" if is_known else "–" for low, high, is_known in ends]
         elif name not in ("low", "high"):
             measure = str(name)
             shown[measure.replace("_", " ")] = _texts(column, measure)

@@ -46,9 +46,7 @@ def study(finished_study, tmp_path):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Its report has the verdict alone, because figures take seconds."""
-    panel = panels.panel
-    monkeypatch.setattr(panels, "panel", lambda *given: panel(*given[:4], detailed=False))
-    monkeypatch.setattr(panels, "try_lengths", lambda _: None)
+    monkeypatch.setattr(panels, "full_panel", panels.brief_panel)
     return interp.train(**TINY, min_digits=1, out=tmp_path / "jane doe/run")
 
 

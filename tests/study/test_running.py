@@ -16,6 +16,7 @@ from interp import InputError
 from interp.report import examination
 from interp.study import statistics
 from interp.study.definition import read_study
+from interp.study.outcomes import Outcome
 from interp.study.workers import Failed, SpareWork, Workers
 
 pytestmark = pytest.mark.usefixtures("verdicts_only")
@@ -72,13 +73,13 @@ def test_statistics_pair_by_seed_and_count_runs_that_never_get_there():
     def rows(accuracies, steps):
         same = {"error": None, "teacher_forced": 0, "cause": "carry"}
         return [
-            same | {"seed": s, "free_running": a, "steps_to_99": n}
+            Outcome(same | {"seed": s, "free_running": a, "steps_to_99": n})
             for s, (a, n) in enumerate(zip(accuracies, steps, strict=True))
         ]
 
     measured = rows([1.0, 0.6, 0.995], [100, None, 300]), rows([0.9, 0.5, 0.895], [200, None, None])
     by_folder = {cell.folder: own for cell, own in zip(plan.cells, measured, strict=True)}
-    baseline, variant = (summary.statistics() for summary in statistics.summarise(plan, by_folder, {}))
+    baseline, variant = (summary.statistics() for summary in statistics.summarise(plan, by_folder))
     assert variant["difference_interval"] == pytest.approx([-0.1, -0.1])
     assert (baseline["succeeded"], baseline["median_steps_to_99"]) == (2, 300)
     assert (variant["reached_99"], variant["median_steps_to_99"], variant["causes"]) == (1, None, {"carry": 3})

@@ -13,7 +13,7 @@ function wrongSum({ a, b, sum, said }) {
 
 function thisSeed({ panel, error }) {
   if (!panel) return [element("p", "", `This run failed. ${error}`)];
-  const harder = panel.sum && panel.accuracy.startsWith("100%") ? "Harder problems were tried too. " : "";
+  const harder = panel.sum && panel.all_right ? "Harder problems were tried too. " : "";
   return [element("p", "", element("b", "", panel.accuracy), ` right. ${harder}${panel.headline} `, panel.sum && wrongSum(panel.sum))];
 }
 

@@ -92,8 +92,5 @@ function showEvidence(view) {
   replace("variants", sections);
 
   const { charts } = data.settings[view.setting];
-  const placeOf = (chart) => ({ lengths: "length-charts", rescue: "rescue-charts" })[chart.key.split(" ")[0]] ?? "charts";
-  for (const place of ["charts", "length-charts", "rescue-charts"]) {
-    replace(place, charts.filter((chart) => placeOf(chart) === place).map(captioned));
-  }
+  for (const section of ["charts", "length-charts", "rescue-charts"]) replace(section, (charts[section] ?? []).map(captioned));
 }
