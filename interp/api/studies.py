@@ -15,6 +15,7 @@ from interp.errors import InputError
 from interp.progress import OnProgress, quietly
 from interp.report import contents, reports, saving
 from interp.runs.fitting import Job
+from interp.runs.folder import RunFolder
 from interp.study import scheduling
 from interp.study.definition import read_study
 from interp.study.execution import Executor, count_workers
@@ -149,21 +150,29 @@ def write_report(
     if target:
         saving.check_target(target, overwrite, (".html",))
         model = as_adder(source)
+        _check_is_not_a_stored_report(model, target)
         files.write_atomically(target, contents.run_page(model))
     elif own_folder:
         model = as_adder(source)
-        if model.edited:
-            raise InputError(
-                f"The model of {model.given_name} was edited, and {own_folder} is for the stored run alone. "
-                "Say where the edited model's report goes with `out`."
-            )
         target = own_folder / _report_name(model)
+        _check_is_not_a_stored_report(model, target)
         moves = keeping.write(target, contents.run_page(model), holds=[model.name])
     else:
         raise InputError("This model has no folder of its own. Say where its report goes with --out.")
     summary = [f"Report: {target}", *keeping.sentences(moves)]
     data = {"report": str(target), "failed": [], **keeping.data(moves)}
     return Result(f"Report on {model.name}", summary, {"failed": pd.DataFrame()}, data)
+
+
+def _check_is_not_a_stored_report(model: Adder, target: Path) -> None:
+    """An edited model's page must never pass for the report of a stored run or study, even with `overwrite`."""
+    path = target.resolve()
+    is_stored = RunFolder(path.parent).started or StudyFolder(path.parent).exists
+    if model.edited and is_stored and path.match("report*.html"):
+        raise InputError(
+            f"The model of {model.given_name} was edited, and {target} is for what is stored in that folder. "
+            "Give the edited model's report another place with `out`."
+        )
 
 
 def _report_name(model: Adder) -> str:
