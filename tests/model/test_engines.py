@@ -34,7 +34,7 @@ def test_every_engine_has_the_hooked_transformers_logits_and_gradients(spec, dig
     flat = jittered(parameters(spec, layout), seeds)
     length = data.draw(st.integers(layout.prompt_length, layout.length - 1))
     first = data.draw(st.sampled_from([0, layout.first_query, length - 1]))
-    batch = 4 if digits == 64 else data.draw(st.sampled_from([1, 5, 17, 128]))  # Large ones look their scores up.
+    batch = 4 if digits == 64 else data.draw(st.sampled_from([1, 5, 17, 128]))
     pool = layout.encode(sampling.uniform(digits, batch * seeds))
     tokens = pool[torch.arange(batch * seeds) % len(pool)].view(seeds, batch, -1)[..., : length + 1]
 
