@@ -4,7 +4,6 @@ import hashlib
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -69,46 +68,18 @@ class RescueRecord(Settings):
         return {(aid, seed, score) for aid in by_aid for seed, score in zip(self.seeds, by_aid[aid], strict=False)}
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
-
-    @property
-    def _record(self) -> Path:
-        return self.path / "run.json"
-
-    @property
-    def _weights(self) -> Path:
-        return self.path / "weights.safetensors"
-
-    @property
-    def _checkpoint(self) -> Path:
-        return self.path / "checkpoint.safetensors"
-
-    @property
-    def _history(self) -> Path:
-        return self.path / "history.csv"
-
-    @property
-    def analysis(self) -> Path:
-        """What a study's report found about this run. It can always be made again."""
-        return self.path / "analysis.jsonl"
-
-    @property
-    def rescue_study(self) -> Path:
-        return self.path / "rescue"
-
-    @property
-    def _rescue(self) -> Path:
-        return self.path / "rescue.json"
-
-    @property
-    def _divergence(self) -> Path:
-        return self.path / "diverged.txt"
-
-    @property
-    def _fix(self) -> str:
-        return f"move {self.path} aside and repeat the command that made it"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.analysis = path / "analysis.jsonl"  # what a study's report found, which can always be made again
+        self.rescue_study = path / "rescue"
+        self._record = path / "run.json"
+        self._weights = path / "weights.safetensors"
+        self._checkpoint = path / "checkpoint.safetensors"
+        self._history = path / "history.csv"
+        self._rescue = path / "rescue.json"
+        self._divergence = path / "diverged.txt"
+        self._fix = f"move {path} aside and repeat the command that made it"
 
     def _damaged(self, path: Path, how: str = "missing, truncated or damaged") -> InputError:
         return files.damaged(path, self._fix, how)

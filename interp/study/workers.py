@@ -1,9 +1,9 @@
 """Single-threaded worker processes on this machine.
 
-A pool here must keep three promises: a dead worker costs one task, workers end with a killed parent,
-and the caller's script needs no `__main__` guard. No library that was tried keeps them all. The
-standard pool and loky fail every task when one worker dies, and loky's workers outlive a killed
-parent. Pebble needs the guard unless it forks, which is not safe after torch has started threads.
+A dead worker costs one task, workers end with a killed parent, and the caller's script needs no `__main__` guard.
+The standard pool needs that guard, unless it forks, which is not safe once torch has started threads. loky does not
+need it, but its workers share the terminal's Ctrl-C and print tracebacks if that comes while they start, and a killed
+parent leaves a warning about leaked semaphores. It also has no way for a task to report its progress.
 """
 
 import gc
