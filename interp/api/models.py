@@ -29,7 +29,7 @@ from interp.subjects.scripts import names_a_script
 from interp.task.layout import Layout
 from interp.training import cost
 from interp.training.recipes import RunSpec, build_spec
-from interp.views.models import layout_note, layout_refusal
+from interp.views.models import LayoutWarning, layout_note, layout_refusal
 
 LayoutLike: TypeAlias = SkipValidation[Layout | Mapping[str, Any] | str | Path]
 Ablations = Annotated[str | Ablation | Sequence[str | Ablation], PlainValidator(as_list)]
@@ -104,10 +104,10 @@ def load_run(
     is_language_model, is_script = text.startswith("hf:"), names_a_script(text)
     allowed = {"prompt"} if is_language_model else {"layout"} if is_script else {"step", "layout"}
     options = {"step": step, "prompt": prompt, "layout": layout}
-    for option in (option for option, value in options.items() if value is not None and option not in allowed):
-        raise InputError(
-            f"--{option} is not for {shorten(text, 80)}. It is for {_OPTION_IS_FOR[option]}. Leave it out."
-        )
+    for option, value in options.items():
+        if value is not None and option not in allowed:
+            purpose = _OPTION_IS_FOR[option]
+            raise InputError(f"--{option} is not for {shorten(text, 80)}. It is for {purpose}. Leave it out.")
     if is_language_model:
         if digits is None:
             raise InputError("A language model must be told how long the operands are. Give --digits N.")
@@ -178,9 +178,8 @@ def import_model(
     named = Named(listed(blocks), listed(attention))
     imported = exchange.as_network(name if out is None else Path(out).name, model, exchange.read_layout(layout), named)
     if _checked(imported).layout_note and not imported.layout.insist:
-        warnings.warn(
-            str(imported.layout_note), stacklevel=4
-        )  # This is the line that called it, past the frames of `public`.
+        # The stack level names the line that called it, past the frames of `public`.
+        warnings.warn(str(imported.layout_note), LayoutWarning, stacklevel=4)
     if out is not None:
         exchange.store(imported, Path(out))
     return imported

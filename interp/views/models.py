@@ -10,6 +10,10 @@ from interp.views.result import Result
 from interp.views.words import share_of
 
 
+class LayoutWarning(UserWarning):
+    """An imported model scores so badly that its layout may be wrong."""
+
+
 def with_notes(result: Result, models: Sequence[Adder]) -> Result:
     edited = [model for model in models if model.edited]
     sentences = [
