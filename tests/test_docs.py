@@ -1,0 +1,133 @@
+"""The docs are the promise: their examples run, and the flags, arguments and keys that they list exist."""
+
+import inspect
+import re
+import shlex
+import shutil
+import sys
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import pytest
+import typer
+from helpers import DATA, ROOT
+
+import interp
+from interp.study.definition import read_study
+from interp_cli.main import app
+
+PAGES = ["docs/commands.md", "README.md", "docs/python-api.md", "docs/study-files.md", "docs/your-own-adder.md"]
+BLOCK = re.compile(r"(?:Save this as `(?P<file>\S+)`[^\n]*\n\n)?```(?P<language>\w+)\n(?P<code>.*?)```", re.DOTALL)
+# These need a download, a browser or TransformerLens 4. Tests of their own cover each.
+LEFT_OUT = re.compile(r"hf:|\.svg|model_bridge")
+FEW_STEPS = 10
+
+
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def quoted(text):
+    return re.findall(r"`([^`]+)`", text)
+
+
+@pytest.fixture
+def tiny(monkeypatch, trained, baseline, verdicts_only, cli):
+    """In the folder of `cli`, `runs/baseline` is trained already, and whatever else is trained takes a few steps."""
+    shutil.copytree(baseline.path, "runs/baseline")
+    shutil.copytree(DATA, "tests/data")
+    Path("mine.py").write_text("import interp\nmodel = interp.load_run('runs/baseline').model\n")
+    train, circuit, one_digit = interp.train, interp.circuit, trained("one digit", digits=1, steps=300)
+
+    def train_briefly(*ablations, out=None, **settings):
+        """Without `out`, the folder is named for the steps, so they must stay as the docs give them."""
+        return train(*ablations, out=out, **settings | ({"steps": FEW_STEPS} if out else {}))
+
+    def read_a_small_study(source):
+        plan, slurm = read_study(source)
+        specs = [cell.spec.replace(training=cell.spec.training.replace(steps=FEW_STEPS)) for cell in plan.cells]
+        cells = [cell.replace(spec=spec) for cell, spec in zip(plan.cells, specs, strict=True)]
+        return plan.replace(seeds=plan.seeds[:1], cells=[c for c in cells if c.setting == cells[0].setting]), slurm
+
+    monkeypatch.setattr(interp, "train", train_briefly)
+    monkeypatch.setattr(interp, "circuit", lambda run: circuit(one_digit))  # The baseline's takes far longer.
+    monkeypatch.setattr(interp, "probe", partial(interp.probe, problems=300))
+    monkeypatch.setattr("interp.api.studies.read_study", read_a_small_study)
+    monkeypatch.setattr("interp.machine.usable_cores", lambda: 1)
+    monkeypatch.syspath_prepend(Path.cwd())
+    yield
+    sys.modules.pop("mine", None)
+
+
+def run_examples(cli):
+    """Runs each example once, as a reader would from the top of each page. Returns each command's JSON objects."""
+    printed, done = defaultdict(list), set()
+    for page in PAGES:
+        variables = {}
+        for block in BLOCK.finditer(read(page)):
+            if block["file"]:
+                Path(block["file"]).write_text(block["code"])
+                sys.modules.pop(Path(block["file"]).stem, None)
+            elif block["language"] == "python" and not LEFT_OUT.search(block["code"]):
+                exec(compile(block["code"], page, "exec"), variables)
+            elif block["language"] == "sh":
+                for line in block["code"].splitlines():
+                    program, *arguments = shlex.split(line, comments=True)
+                    if program == "interp" and not LEFT_OUT.search(line) and tuple(arguments) not in done:
+                        done.add(tuple(arguments))
+                        printed[arguments[0]].append(cli(*arguments, "--json").json)
+                # Pages reuse the names of their saved results, and a command refuses to replace one.
+                for saved in Path().glob("*.html"):
+                    saved.unlink()
+    return printed
+
+
+def listed_keys():
+    """Each command with the dotted path of each key that commands.md lists for it."""
+    for section in read("docs/commands.md").split("\n## JSON keys\n")[1].split("\n### ")[1:]:
+        heading, _, text = section.partition("\n")
+        for keys, inside in re.findall(r"^\| (`.*?)\|(.*?)\|", text, re.MULTILINE):
+            paths = quoted(keys) + [f"{key}.{inner}" for key in quoted(keys) for inner in quoted(inside)]
+            yield from ((command, path) for command in quoted(heading) for path in paths)
+
+
+def has(value, path):
+    if isinstance(value, list):
+        return any(has(entry, path) for entry in value)
+    key, _, rest = path.partition(".")
+    return isinstance(value, dict) and key in value and (not rest or has(value[key], rest))
+
+
+@pytest.mark.filterwarnings("ignore:Accuracy is near zero")
+def test_the_examples_run_and_give_the_listed_keys(cli, tiny):
+    printed, listed = run_examples(cli), list(listed_keys())
+    assert {command for command, _ in listed} == set(typer.main.get_command(app).commands)
+    assert [(command, path) for command, path in listed if not has(printed[command], path)] == []
+
+
+def test_every_flag_in_the_docs_exists():
+    commands = typer.main.get_command(app).commands.values()
+    flags = {flag for command in commands for option in command.params for flag in option.opts + option.secondary_opts}
+    assert {flag for page in PAGES for flag in re.findall(r"(?<![\w-])--[a-z][\w-]*", read(page))} - flags == {"--help"}
+
+
+def test_every_signature_in_the_docs_is_the_real_one():
+    listed = dict(re.findall(r"^\| `(\w+)\(([^`]*)\)` \|", read("docs/python-api.md"), re.MULTILINE))
+    listed |= dict(re.findall(r"^`interp\.(\w+)\(([^`]*)\)`", read("docs/python-api.md"), re.MULTILINE))
+    listed["plan_study"] = listed["run_study"].replace(", progress=None", "")
+    for name in [name for name in interp.__all__ if inspect.isfunction(getattr(interp, name))]:
+        stub = {}
+        exec(f"def shown({listed[name]}): ...", stub)
+        real = inspect.signature(getattr(interp, name)).parameters
+        for place, shown in enumerate(inspect.signature(stub["shown"]).parameters.values()):
+            assert shown.kind == real[shown.name].kind, (name, shown)
+            assert shown.default in (..., real[shown.name].default), (name, shown)
+            assert shown.kind != shown.POSITIONAL_OR_KEYWORD or list(real)[place] == shown.name, (name, shown)
+
+
+def test_every_model_has_the_listed_attributes(baseline):
+    table = read("docs/python-api.md").split("Every model, whether")[1].split("\n\n")[1]
+    names = {re.match(r"\w+", name)[0] for row in table.splitlines() for name in quoted(row.split("|")[1])}
+    for model in (baseline, interp.lesion(baseline, "L0H0"), interp.load_run(DATA / "format-1/imported")):
+        assert [name for name in names if not hasattr(model, name)] == []
