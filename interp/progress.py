@@ -92,7 +92,7 @@ def _draw(work: _Work, ended: threading.Event, pace: float) -> None:
 
     with tqdm(bar_format="{desc}", leave=False, dynamic_ncols=True) as bar:
         while not ended.is_set() and (event := work.now()):
-            if event.stage != bar.desc or event.done < bar.n:
+            if (event.stage, event.total) != (bar.desc, bar.total) or event.done < bar.n:
                 bar.desc, bar.bar_format = event.stage, _COUNTED if event.total else _UNCOUNTED
                 bar.reset(event.total)
                 bar.initial = event.done  # The time left is judged from here on.

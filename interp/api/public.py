@@ -17,7 +17,7 @@ from interp.views.result import Result
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
-_VALIDATION = ConfigDict(arbitrary_types_allowed=True, defer_build=True)
+_checking = validate_call(config=ConfigDict(arbitrary_types_allowed=True, defer_build=True))
 # Plainer words for pydantic's commonest complaints.
 _RULES = {
     **dict.fromkeys(("int_type", "int_parsing", "int_from_float", "finite_number"), "must be a whole number"),
@@ -40,7 +40,7 @@ def public(doing: str | None = None) -> Callable[[Callable[Arguments, Returned]]
     def decorate(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
         signature = inspect.signature(function)
         # This has the function's annotations, but only returns the arguments, so its errors are all about those.
-        validate = validate_call(functools.wraps(function)(lambda **arguments: arguments), config=_VALIDATION)
+        validate = _checking(functools.wraps(function)(lambda **arguments: arguments))
 
         @functools.wraps(function)
         def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:

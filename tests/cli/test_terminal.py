@@ -3,10 +3,11 @@ import time
 
 import nbformat
 import pytest
-from helpers import DATA
+from helpers import DATA, wait_until
 from nbclient import NotebookClient
 
 import interp
+from interp import progress
 
 SLOW = "import time\ndef add(a, b):\n    time.sleep(0.01)\n    return a + b\n"
 
@@ -66,3 +67,12 @@ def test_a_notebook_is_shown_a_bar_until_the_work_is_done(tmp_path):
     (bar,) = notebook.cells[0].outputs
     closed = [content["comm_id"] for kind, content in shown if kind == "comm_close"]
     assert bar["data"]["application/vnd.jupyter.widget-view+json"]["model_id"] in closed
+
+
+def test_the_bar_follows_a_stage_whose_total_changes(capsys, monkeypatch):
+    monkeypatch.setattr("interp.progress._SLOW_SECONDS", 0)
+    drawn = []
+    with progress.showing_bars(0.01), progress.working("asking", has_callback=False):
+        for done, total in ((1, 2), (5, 9)):
+            progress.announce("asking", done, total)
+            wait_until(lambda: drawn.append(capsys.readouterr().err) or f"{done}/{total}" in "".join(drawn), 10)  # noqa: B023
