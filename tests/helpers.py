@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from interp.model.engines import ENGINES, can_run
 from interp.model.spec import ModelSpec
 from interp.model.weights import flatten, initial_weights
+from interp.task.arithmetic import DECIMAL
 from interp.task.hints import Hint
 from interp.task.layout import TaskSpec
-from interp.task.problems import Problems, to_digits
+from interp.task.problems import Problems
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -49,7 +50,7 @@ def jittered(listed, seeds):
 
 
 def problems_of(pairs, digits):
-    return Problems(*(to_digits([str(pair[side]) for pair in pairs], digits) for side in (0, 1)))
+    return Problems.of(pairs, digits, DECIMAL)
 
 
 def same_weights(first, second):

@@ -10,7 +10,7 @@ from interp.analysis.behaviour import influence as influences
 from interp.analysis.behaviour.observation import observe
 from interp.analysis.diagnosis import verdict
 from interp.analysis.diagnosis.context import context
-from interp.analysis.internals import attention, directions, learning, lesions, pairs, patching, probes
+from interp.analysis.internals import attention, directions, learning, lesions, patching, probes
 from interp.analysis.internals import attribution as logits
 from interp.analysis.internals.pairs import given_pairs
 from interp.api.arguments import OneOrMore, TypedSum, TypedSums
@@ -79,7 +79,7 @@ def explain(
     asking = {"digits": digits, "calls": calls, "sums_below": sums_below, "batched": batched}
 
     def analyse(subject: Subject) -> Result:
-        found = verdict.explain(observe(subject, problems, share_of_calls=verdict.SHARE_OF_CALLS))
+        found = verdict.explain(observe(subject, problems, share=verdict.SHARE_OF_CALLS))
         return verdict_view.show(found, context(found))
 
     return analysed(as_subject(source, asking, reading), analyse)
@@ -99,7 +99,7 @@ def influence(
 
 
 @public("reading attention")
-def attention_map(run: Model, problem: TypedSum | None = None, *, problems: int = attention.AVERAGE_OVER) -> Result:
+def attention_map(run: Model, problem: TypedSum | None = None, *, problems: int | None = None) -> Result:
     """Every head's attention on one problem, or averaged over many, with alignment and future mass."""
     network = as_network(run).for_sums(listed(problem or []))
     return attention_view.show(network, attention.attention_map(network, problem, problems))
@@ -112,7 +112,7 @@ def probe(
     features: SkipValidation[Feature | Sequence[Feature] | Mapping[str, probes.Labeller]] = probes.FEATURES,
     columns: OneOrMore[int] | None = None,
     components: bool = False,
-    problems: int = probes.PROBLEMS,
+    problems: int | None = None,
 ) -> Result:
     """Linear probes with controls at every residual point; with `components`, at heads and MLPs too.
 
@@ -138,7 +138,7 @@ def patch(
     run: Model,
     *,
     column: int | None = None,
-    pairs: int = pairs.PAIRS,
+    pairs: int | None = None,
     travel: int = 1,
     qkv: bool = False,
     base: TypedSums | None = None,
@@ -161,7 +161,7 @@ def patch(
 
 
 @public("swapping directions")
-def swap_direction(run: Model, *, column: int | None = None, pairs: int = pairs.PAIRS) -> Result:
+def swap_direction(run: Model, *, column: int | None = None, pairs: int | None = None) -> Result:
     """Swap those problems along the carry probe's direction alone: is the feature used, or only readable?"""
     network = as_network(run)
     return directions_view.show(network, directions.swap_direction(network, column, pairs))
@@ -175,14 +175,14 @@ def lesion_scan(run: Model, *, retrained: OneOrMore[Model] = ()) -> Result:
 
 
 @public("unembedding")
-def logit_lens(run: Model, *, problems: int = logits.PROBLEMS) -> Result:
+def logit_lens(run: Model, *, problems: int | None = None) -> Result:
     """How often each digit would be right if the model stopped at each residual point."""
     network = as_network(run)
     return attribution_view.show_lens(network, logits.logit_lens(network, problems))
 
 
 @public("attributing")
-def attribution(run: Model, *, problems: int = logits.PROBLEMS) -> Result:
+def attribution(run: Model, *, problems: int | None = None) -> Result:
     """What each embedding, head and MLP adds directly to the right digit's logit."""
     network = as_network(run)
     return attribution_view.show(network, logits.attribution(network, problems))

@@ -22,7 +22,7 @@ class HintEmbedding(torch.nn.Module):
     def __init__(self, hint: Hint, layout: Layout, d_model: int) -> None:
         super().__init__()
         self.hint, self.layout = hint, layout
-        self.W_H = torch.nn.Parameter(torch.zeros(hints.label_count(hint, layout.longest.digits), d_model))
+        self.W_H = torch.nn.Parameter(torch.zeros(hints.label_count(hint, layout.longest), d_model))
 
     def join(self, model: Any) -> None:
         model.hint = self

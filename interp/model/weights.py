@@ -44,7 +44,7 @@ def parameters(spec: ModelSpec, layout: Layout) -> dict[str, Parameter]:
     if spec.positions == "learned":
         listed["pos_embed.W_pos"] = Parameter((layout.longest.length, d_model), "embedding")
     if spec.hint != "none":
-        listed[HINT] = Parameter((label_count(spec.hint, layout.longest.digits), d_model), "embedding")
+        listed[HINT] = Parameter((label_count(spec.hint, layout.longest), d_model), "embedding")
     for layer in range(spec.layers):
         block = f"blocks.{layer}"
         listed |= layernorm(f"{block}.ln1")

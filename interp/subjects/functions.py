@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import sys
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +10,12 @@ from typing import Any, Self
 
 from interp.errors import InputError, shorten
 from interp.progress import announce
+from interp.subjects.budget import UNLIMITED, Budget
 from interp.subjects.files import numbers
 from interp.subjects.ladder import Adder, Subject
 from interp.task.answers import Answers, read_answers
 from interp.task.layout import MAX_DIGITS, TaskSpec
-from interp.task.problems import Problems, to_texts
+from interp.task.problems import Problems
 
 AddFunction = Callable[..., Any]
 Pair = tuple[int, int]
@@ -53,10 +53,10 @@ class FunctionAdder(Adder):
         batched: bool = False,
     ) -> None:
         self.name, self.order = getattr(function, "__name__", type(function).__name__), None
-        self.budget = _at_least("--calls", calls, LEAST_CALLS)
+        self.most_calls = _at_least("--calls", calls, LEAST_CALLS)
+        self.budget = Budget(in_all=calls or UNLIMITED)
         self.sums_below = _at_least("--sums-below", sums_below, 2)
         self.digits = _choose_digits(digits, self.sums_below)
-        self.calls = 0
         self.stop: Stop | None = None
         self._function, self._batched = function, batched
         self.raised: set[Pair] = set()
@@ -65,11 +65,9 @@ class FunctionAdder(Adder):
         self._last_answered: Pair | None = None
         self._in_doubt: dict[Pair, BaseException] = {}  # what it has raised since then
 
-    @property
-    def calls_left(self) -> int:
-        if self.stop:
-            return 0
-        return sys.maxsize if self.budget is None else self.budget - self.calls
+    def resume(self) -> None:
+        """Let it be asked again after a stop. The answers so far are kept."""
+        self.stop, self.budget.in_all = None, self.most_calls or UNLIMITED
 
     def at_length(self, digits: int) -> Self:
         """Itself, which answers problems of any length and keeps one count of its calls."""
@@ -77,9 +75,9 @@ class FunctionAdder(Adder):
         return self
 
     def answer(self, problems: Problems) -> Answers:
-        pairs = [(int(a), int(b)) for a, b in zip(to_texts(problems.a), to_texts(problems.b), strict=True)]
+        pairs = problems.numbers()
         new = [pair for pair in dict.fromkeys(pairs) if pair not in self._known and self._in_range(pair)]
-        self._ask(new[: self.calls_left])
+        self._ask(new[: self.budget.left])
         answers = read_answers([self._known.get(pair) for pair in pairs], problems.digits)
         unasked = [row for row, pair in enumerate(pairs) if pair not in self._known]
         missing = {row: "exception" for row, pair in enumerate(pairs) if pair in self.raised}
@@ -101,13 +99,14 @@ class FunctionAdder(Adder):
             if len(self._known) < (1 if interrupted else _ANSWERS_WORTH_KEEPING):
                 raise
             self.stop = Stop(interrupted, "It was interrupted." if interrupted else str(error))
+            self.budget.in_all = self.budget.spent
             self._in_doubt.clear()
             warning = f"Stopped early: this rests on the {len(self._known):,} answers so far. {self.stop.reason}"
             self.hints = [*self.hints, warning]
 
     def _ask_together(self, batch: Sequence[Pair]) -> None:
         """A batch that raises is halved, until the problems at fault are found."""
-        if not (batch := batch[: self.calls_left]):
+        if not (batch := batch[: self.budget.left]):
             return
         returned = self._call(batch)
         if not isinstance(returned, BaseException):
@@ -126,7 +125,7 @@ class FunctionAdder(Adder):
         """A function that has lost its connection raises on everything, which is no fault of those problems."""
         if not self._in_doubt:
             return
-        if self._last_answered is None or (self.calls_left and self._raises_on(self._last_answered)):
+        if self._last_answered is None or (self.budget.left and self._raises_on(self._last_answered)):
             (a, b), error = next(iter(self._in_doubt.items()))
             call = f"{self.name}([{a}], [{b}])" if self._batched else f"{self.name}({a}, {b})"
             raise InputError(f"{call} raised {_described(error)}. {self._advice(error)}") from error
@@ -155,7 +154,7 @@ class FunctionAdder(Adder):
 
     def _call(self, batch: Sequence[Pair]) -> Sequence[Any] | BaseException:
         """What it returned for each problem, or else what it raised."""
-        self.calls += len(batch)
+        self.budget.spent += len(batch)
         try:
             if not self._batched:
                 return [_awaited(self._function(*batch[0]))]

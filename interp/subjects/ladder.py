@@ -8,7 +8,6 @@ An analysis or a cause names the lowest rung that it needs.
 """
 
 import copy
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Self, TypeVar
@@ -17,14 +16,12 @@ from jaxtyping import Bool
 from torch import Tensor
 
 from interp.errors import InputError, check_range, shorten
+from interp.subjects.budget import Budget
 from interp.task.answers import Answers
+from interp.task.arithmetic import DECIMAL, Arithmetic, Digits
 from interp.task.hints import Hint
 from interp.task.layout import MAX_DIGITS, Order
 from interp.task.problems import Problems, typed_length
-
-
-class Usual(int):
-    """A sample size that nobody asked for, which a slow subject may lower."""
 
 
 class Subject:
@@ -32,6 +29,7 @@ class Subject:
 
     name: str
     order: Order | None  # the order that it writes digits in, where that is known
+    arithmetic: Arithmetic = DECIMAL
     hints: Sequence[str] = ()  # doubts about how its answers were read
     examples: ClassVar[str] = "a run, a function or a file of answers"
 
@@ -40,11 +38,11 @@ class Adder(Subject, ABC):
     """Anything that can be asked new sums."""
 
     digits: int
+    budget: Budget  # Problems that are past it come back as `unasked`.
     sums_below: int | None = None  # It is not asked a problem whose sum is this or more.
     examples = "a run or a function"
     trained_here = False  # Only then is it known never to have seen the held-out problems.
     hint: Hint = "none"
-    affordable = sys.maxsize  # the most problems that a sample has unless a user asks for more
     why_closed = ""  # for a model that can be asked but not opened
     trained_lengths: range | None = None  # where they are known
     longest = MAX_DIGITS  # that it may be asked
@@ -114,20 +112,12 @@ class Adder(Subject, ABC):
         """Problems as a user types them, such as "999+1"."""
         return Problems.parse(texts, self.digits)
 
-    def sample_size(self, count: int) -> int:
-        return min(count, self.affordable) if isinstance(count, Usual) else count
-
     @abstractmethod
     def answer(self, problems: Problems) -> Answers:
         """Free-running answers."""
 
-    @property
-    def calls_left(self) -> int:
-        """How many new problems it may still be asked. Any more come back as `unasked`."""
-        return sys.maxsize
-
-    def teacher_forced(self, problems: Problems, answers_of: Problems | None = None) -> Answers:
-        """Each digit as predicted after the right ones before it, or after those of other problems' sums.
+    def teacher_forced(self, problems: Problems, shown: Digits | None = None) -> Answers:
+        """Each digit as predicted after the right ones before it, or after the answer digits in `shown`.
 
         A function is never shown any.
         """

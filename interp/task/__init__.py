@@ -1,1 +1,1 @@
-"""Arithmetic only: problems, carries, sampling, counterfactuals, marking, and the token layout."""
+"""Arithmetic only: its rules, problems, variables, sampling, counterfactuals, marking, and the token layout."""

@@ -11,7 +11,7 @@ from interp.task.layout import NOT_A_DIGIT
 from interp.task.problems import Problems, to_digits, to_texts
 
 # In the top column: the answer is a number, but has more digits than any sum of these operands.
-TOO_LONG = 100
+TOO_LONG = 10_000  # which is no digit in any base
 _MOST_EXTRA_DIGITS = 200  # that are kept of an answer that runs away
 
 

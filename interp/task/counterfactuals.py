@@ -8,6 +8,7 @@ from jaxtyping import Bool, Int
 from torch import Tensor
 
 from interp.task import sampling
+from interp.task.arithmetic import DIGIT_TYPE, PASSES, STARTS, Arithmetic
 from interp.task.problems import Problems
 from interp.task.sampling import Usable
 
@@ -25,30 +26,38 @@ class Pairs:
 
 
 def minimal_pairs(
-    digits: int, column: int, count: int, nines: Collection[int] = (), usable: Usable | None = None
+    arithmetic: Arithmetic,
+    digits: int,
+    column: int,
+    count: int,
+    passing: Collection[int] = (),
+    usable: Usable | None = None,
 ) -> Pairs:
-    """The deciding column sums to s + 10 in one problem and to s in the other.
+    """The deciding column starts a carry in one problem only. In decimal, its sums are s + 10 and s.
 
     Its own answer digit is then the same in both, and so is every digit but `column`'s: teacher
-    forcing shows both the same, true prefix. The columns in `nines` are made to sum to 9, so the carry
-    travels through them and changes their digits too. The problem with the carry is held out; its twin may not be.
+    forcing shows both the same, true prefix. The columns in `passing` are made to pass the carry on, so
+    it changes their digits too. The problem with the carry is held out; its twin may not be.
     """
     rng = sampling.generator(column)
-    decider = max(below for below in range(column) if below not in nines)
+    decider = max(below for below in range(column) if below not in passing)
 
     def draw(size: int) -> Problems:
-        problems = sampling.random_problems(size, digits, rng)
-        for through in nines:
-            problems = problems.with_column(through, problems.a[:, through], 9 - problems.a[:, through])
-        suits = problems.column_sum[:, decider] > 9
-        if column < digits and column not in nines:
-            suits &= problems.column_sum[:, column] != 9
+        problems = sampling.random_problems(arithmetic, digits, size, rng)
+        for through in passing:
+            a = problems.a[:, through]
+            problems = problems.with_column(through, a, arithmetic.second_digit(a))
+        suits = (problems.column_kind[:, decider] == STARTS) & problems.has_answer
+        if column < digits and column not in passing:
+            suits &= problems.column_kind[:, column] != PASSES
         return problems[suits]
 
-    carry = sampling.distinct(draw, count if usable is None else _SPARES * count, population=100**digits)
-    lower_sum = carry.column_sum[:, decider] - 10
-    a = (torch.rand(len(carry), generator=rng) * (lower_sum + 1)).to(torch.int8)
-    plain = carry.with_column(decider, a, lower_sum - a)
+    carry = sampling.distinct(draw, count if usable is None else _SPARES * count, arithmetic.count_problems(digits))
+    excess = arithmetic.excess(carry.column_sum[:, decider]) - arithmetic.base
+    pairs_that_have_it = arithmetic.base + excess
+    a = (torch.rand(len(carry), generator=rng) * pairs_that_have_it).to(DIGIT_TYPE)
+    a = a if arithmetic.operation == "add" else a - excess  # There, a must be the larger digit by that much.
+    plain = carry.with_column(decider, a, arithmetic.second_digit(a, excess))
     kept = slice(None) if usable is None else usable(carry) & usable(plain)
     return Pairs(column, carry[kept][:count], plain[kept][:count])
 
@@ -86,7 +95,7 @@ class Place:
 
 
 def with_digits(problems: Problems, digits: Mapping[Place, Int[Tensor, "problem"]]) -> Problems:
-    changed = Problems(problems.a.clone(), problems.b.clone())
+    changed = problems.with_operands(problems.a.clone(), problems.b.clone())
     for place, values in digits.items():
         place.of(changed)[:] = values
     return changed
@@ -100,36 +109,49 @@ def shuffled(problems: Problems) -> Problems:
     """The same operand digits, in a random order."""
     digits = torch.cat([problems.a, problems.b], dim=-1)
     order = torch.rand(digits.shape, generator=sampling.generator(0)).argsort(-1)
-    return Problems(*digits.gather(-1, order).chunk(2, dim=-1))
+    return problems.with_operands(*digits.gather(-1, order).chunk(2, dim=-1))
 
 
 def with_plain_carry(problems: Problems, column: Int[Tensor, "problem"], carry: Bool[Tensor, "problem"]) -> Problems:
-    """The column below each problem's own becomes 8+7 or 1+2, which settle the carry whatever lies beneath."""
-    a, b = torch.where(carry, 8, 1).to(torch.int8), torch.where(carry, 7, 2).to(torch.int8)
+    """The column below each problem's own settles the carry, whatever lies beneath. In decimal it is 8+7 or 1+2."""
+    arithmetic = problems.arithmetic
+    low, high = arithmetic.base // 10, arithmetic.base - 1 - arithmetic.base // 10
+    a = torch.where(carry == (arithmetic.operation == "add"), high, low).to(DIGIT_TYPE)
+    excess = max(1, 6 * arithmetic.base // 10) * torch.where(carry, 1, -1)
+    b = arithmetic.second_digit(a, excess.to(DIGIT_TYPE))
     below = torch.arange(problems.digits) == column[:, None] - 1
-    return problems.replaced(below, Problems(a[:, None], b[:, None]))
+    return problems.replaced(below, problems.with_operands(a[:, None], b[:, None]))
 
 
 def with_other_digit(problems: Problems, place: Place) -> Problems:
-    """One operand digit changed, at random, to one of the nine others."""
-    step = torch.randint(1, 10, (len(problems),), generator=sampling.generator(place.column), dtype=torch.int8)
-    return with_digits(problems, {place: (place.of(problems) + step) % 10})
+    """One operand digit changed, at random, to any other."""
+    return with_digits(problems, {place: other_digits(problems.arithmetic, place.of(problems), seed=place.column)})
+
+
+def other_digits(arithmetic: Arithmetic, digits: Int[Tensor, "*shape"], seed: int) -> Int[Tensor, "*shape"]:
+    """For each digit, any other one."""
+    step = torch.randint(1, arithmetic.base, digits.shape, generator=sampling.generator(seed), dtype=DIGIT_TYPE)
+    return (digits + step) % arithmetic.base
 
 
 def with_cascade_changed(problems: Problems, restarted: bool) -> Problems:
     """Other digits halfway along the longest carry's way.
 
-    If `restarted`, they start a carry of their own, so each half has half as far to go. If not, they sum to 9 as
-    before. Either way, the same carries enter every column.
+    If `restarted`, they start a carry of their own, so each half has half as far to go. If not, they pass it
+    on as before. Either way, the same carries enter every column.
     """
     depth, last = problems.travel.max(-1)
     halfway = (torch.arange(problems.digits) == (last - (depth - 2) // 2)[:, None]) & (depth >= 2)[:, None]
-    a = problems.a % 9 + 1
-    return problems.replaced(halfway, Problems(a, 9 + restarted - a))
+    arithmetic = problems.arithmetic
+    # With one of the digits in a, no digit of b could start a carry: 0 in addition, and the highest in subtraction.
+    a = problems.a % (arithmetic.base - 1) + (arithmetic.operation == "add")
+    return problems.replaced(halfway, problems.with_operands(a, arithmetic.second_digit(a, int(restarted))))
 
 
 def with_shorter_operand(problems: Problems) -> Problems:
     """One operand, a or b by turns, cut to a random length under the full one."""
     length = torch.randint(1, problems.digits, (len(problems), 1), generator=sampling.generator(0))
     cut, is_a = torch.arange(problems.digits) >= length, (torch.arange(len(problems)) % 2 == 0)[:, None]
-    return Problems(problems.a.masked_fill(cut & is_a, 0), problems.b.masked_fill(cut & ~is_a, 0))
+    return problems.with_operands(
+        problems.a.masked_fill(cut & is_a, 0), problems.b.masked_fill(cut & ~is_a, 0)
+    ).in_order()

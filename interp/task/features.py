@@ -27,7 +27,7 @@ def features(cells: Mapping[str, np.ndarray]) -> Features:
         "from_left": np.maximum(length_sum - column, 0),
         "grows": length_sum > np.maximum(length_a, length_b),
         "carry_in": cells["carry_in"],
-        "sum": a + b,
+        "sum": cells["sum"],
         "sum_below": cells["sum_below"],
         "travel": cells["travel"],
         "digit_a": a,

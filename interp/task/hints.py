@@ -19,6 +19,7 @@ from torch import Tensor
 from interp.task.hashing import RESOLUTION, draws, fingerprint
 from interp.task.layout import Layout
 from interp.task.problems import Problems
+from interp.task.variables import variable
 
 HINTS = ("columns", "carry", "sum")
 Hint = Literal["none", "columns", "carry", "sum", "scrambled-columns", "scrambled-carry", "scrambled-sum"]
@@ -36,15 +37,18 @@ def in_words(hint: str) -> str:
     return f"the {hint.replace('-', ' ')}"
 
 
-def label_count(hint: Hint, digits: int) -> int:
-    return {"none": 0, "columns": digits + 1, "carry": 2, "sum": 10}[hint.removeprefix("scrambled-")]
+def label_count(hint: Hint, layout: Layout) -> int:
+    counts = {"none": 0, "columns": layout.digits + 1, "carry": 2, "sum": layout.arithmetic.base}
+    return counts[hint.removeprefix("scrambled-")]
 
 
 def labels(hint: Hint, layout: Layout, tokens: Int[Tensor, "*problem position"]) -> Labels:
     """A label for each token of a sequence, whole or begun. Only its operands are read."""
     positions, digits, length = layout.positions(), layout.digits, tokens.shape[-1]
     prompt = F.pad(tokens, (0, max(0, positions.prompt_length - length)))
-    problems = Problems(prompt[..., positions.a].clamp(max=9), prompt[..., positions.b].clamp(max=9))
+    base = layout.arithmetic.base
+    a, b = (prompt[..., operand].clamp(max=base - 1) for operand in (positions.a, positions.b))
+    problems = Problems(a, b, layout.arithmetic)
     kind = hint.removeprefix("scrambled-")
     labelled = [*positions.a, *positions.b, *positions.queries] if kind == "columns" else positions.queries
 
@@ -57,8 +61,8 @@ def labels(hint: Hint, layout: Layout, tokens: Int[Tensor, "*problem position"])
     elif hint == "columns":
         values = torch.cat([torch.arange(count, device=tokens.device) for count in (digits, digits, digits + 1)])
     else:
-        told = problems if hint == kind else Problems(*noise(2 * digits, 10).chunk(2, dim=-1))
-        values = told.carry_in.long() if kind == "carry" else F.pad(told.column_sum % 10, (0, 1))
+        told = problems if hint == kind else problems.with_operands(*noise(2 * digits, base).chunk(2, dim=-1))
+        values = variable("carry_in" if kind == "carry" else "sum_digit", told).long()
     result = tokens.new_full((*tokens.shape[:-1], max(length, layout.length)), NO_LABEL)
     result[..., labelled] = values
     return result[..., :length]

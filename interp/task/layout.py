@@ -21,8 +21,9 @@ from torch import Tensor
 
 from interp.errors import InputError
 from interp.settings import Settings, stored_if_set
+from interp.task.arithmetic import DECIMAL, DIGIT_TYPE, Arithmetic, Digits
 from interp.task.encoded import Encoded, Positions
-from interp.task.problems import Digits, Problems, to_texts
+from interp.task.problems import Problems
 
 Order = Literal["ones-first", "highest-first"]
 TokenId = Annotated[int, Field(ge=0, lt=1 << 20)]
@@ -105,7 +106,7 @@ class Layout(Settings):
         if self.min_digits and (self.min_digits > self.digits or self.has_one_length):
             raise InputError("min_digits cannot be above digits, nor go with answer_at or operands_below. Remove it.")
         _check_max_digits(self.max_digits, self.digits)
-        if len(set(self.digit_tokens)) < 10 or self.eos in self.digit_tokens:
+        if len(set(self.digit_tokens)) < self.arithmetic.base or self.eos in self.digit_tokens:
             raise InputError("Each digit needs a token id of its own. Check digit_tokens against each other and eos.")
         if self.answer_digits not in (None, self.digits, self.digits + 1):
             raise InputError(
@@ -120,6 +121,10 @@ class Layout(Settings):
                     "answer's order. Put any placeholder tokens in equals."
                 )
         return self
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return DECIMAL
 
     @property
     def has_one_length(self) -> bool:
@@ -193,8 +198,9 @@ class Layout(Settings):
             else torch.ones(len(problems), dtype=torch.bool)
         )
         if self.operands_below is not None:
-            largest = map(max, to_texts(problems.a), to_texts(problems.b))
-            fits = fits & torch.tensor([int(text) < self.operands_below for text in largest], dtype=torch.bool)
+            fits = fits & torch.tensor(
+                [max(pair) < self.operands_below for pair in problems.numbers()], dtype=torch.bool
+            )
         return fits
 
     def has_usual_shape(self, problems: Problems) -> Bool[Tensor, "problem"]:
@@ -218,35 +224,39 @@ class Layout(Settings):
             raise InputError("Without padding, these problems have different lengths. Give them one length at a time.")
         return Shape(*shapes[0]) if shapes else self.usual_shape
 
-    def batch(self, problems: Problems) -> Encoded:
-        """What a teacher-forced model is shown of problems of one shape, and where things stand in it."""
-        return Encoded(self.inputs(problems), self.positions(self.shape_of(problems)))
+    def batch(self, problems: Problems, answer: Digits | None = None) -> Encoded:
+        """Problems of one shape, teacher-forced with the right answer or with the digits of another."""
+        whole, positions = self.encode(problems, answer), self.positions(self.shape_of(problems))
+        return Encoded(self._shown(whole), positions, whole[:, positions.answer], list(self.digit_tokens))
 
-    def encode(self, problems: Problems) -> Int[Tensor, "*problem position"]:
-        """Whole sequences, with the right answer."""
+    def encode(self, problems: Problems, answer: Digits | None = None) -> Int[Tensor, "*problem position"]:
+        """Whole sequences, with the right answer unless another is given."""
         shape, batch_shape = self.shape_of(problems), problems.a.shape[:-1]
 
         def fixed(tokens: tuple[int, ...]) -> list[Tensor]:
             return [torch.full((*batch_shape, 1), token, device=problems.a.device) for token in tokens]
 
         def number(digits: Digits, length: int, order: Order) -> Tensor:
-            return self.tokens_of(digits[..., :length] if order == "ones-first" else digits[..., :length].flip(-1))
+            return self._tokens_of(digits[..., :length] if order == "ones-first" else digits[..., :length].flip(-1))
 
         start, between, after = map(fixed, self._fixed_tokens())
         a, b = number(problems.a, shape.a, self.operand_order), number(problems.b, shape.b, self.operand_order)
-        answer = number(problems.answer, shape.answer, self.order)
-        return torch.cat([*start, a, *between, b, *after, answer, *fixed(_as_tuple(self.eos))], dim=-1)
+        written = number(problems.answer if answer is None else answer, shape.answer, self.order)
+        return torch.cat([*start, a, *between, b, *after, written, *fixed(_as_tuple(self.eos))], dim=-1)
 
     def inputs(self, problems: Problems) -> Int[Tensor, "*problem position"]:
         """What a teacher-forced model is shown: everything but the last token."""
-        return self.encode(problems)[..., : self.prompt_length if self.answer_at else -1]
+        return self._shown(self.encode(problems))
+
+    def _shown(self, whole: Int[Tensor, "*problem position"]) -> Int[Tensor, "*problem position"]:
+        return whole[..., : self.prompt_length if self.answer_at else -1]
 
     def _fixed_tokens(self) -> tuple[tuple[int, ...], ...]:
         """Those before, between and after the operands."""
         return _as_tuple(self.bos) + self.prefix, _as_tuple(self.plus), _as_tuple(self.equals) + _as_tuple(self.sign)
 
-    def tokens_of(self, digits: Int[Tensor, "..."]) -> Int[Tensor, "..."]:
-        if self.digit_tokens == tuple(range(10)):
+    def _tokens_of(self, digits: Int[Tensor, "..."]) -> Int[Tensor, "..."]:
+        if self.digit_tokens == tuple(range(self.arithmetic.base)):
             return digits.long()
         return torch.tensor(self.digit_tokens, device=digits.device)[digits.long()]
 
@@ -318,6 +328,7 @@ def _positions(layout: Layout, shape: Shape) -> Positions:
     return Positions(
         a=[roles.index(digit) for digit in a],
         b=[roles.index(digit) for digit in b],
+        answer=[roles.index(digit) for digit in answer],
         queries=_in_order(list(layout.answer_at), layout.order) if layout.answer_at else before_each_digit,
         prompt_length=len(prompt),
         roles=roles,
@@ -328,6 +339,6 @@ def _positions(layout: Layout, shape: Shape) -> Positions:
 @torch.inference_mode(False)
 def _digit_table(digit_tokens: tuple[int, ...]) -> Int[Tensor, "token"]:
     """Token id to digit. The last entry stands for every higher id."""
-    table = torch.full((max(digit_tokens) + 2,), NOT_A_DIGIT, dtype=torch.int8)
-    table[list(digit_tokens)] = torch.arange(10, dtype=torch.int8)
+    table = torch.full((max(digit_tokens) + 2,), NOT_A_DIGIT, dtype=DIGIT_TYPE)
+    table[list(digit_tokens)] = torch.arange(len(digit_tokens), dtype=DIGIT_TYPE)
     return table

@@ -1,17 +1,17 @@
 """Marking answers against the schoolbook: which are right, and where and how the others first go wrong."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import torch
-import torch.nn.functional as F
 
 from interp.task.answers import TOO_LONG, Answers
+from interp.task.arithmetic import Arithmetic
 from interp.task.layout import NOT_A_DIGIT, Order
 from interp.task.problems import Problems
+from interp.task.variables import variable
 
 CARRY_KINDS = ("dropped-carry", "spurious-carry")
 MISSING_KINDS = ("unfinished", "exception")  # There is no answer at all, so these are no slips in arithmetic.
@@ -24,12 +24,9 @@ class Sum:
 
     a: int
     b: int
+    truth: int
     said: int | None
     width: int  # of a zero-padded answer
-
-    @property
-    def truth(self) -> int:
-        return self.a + self.b
 
 
 @dataclass(frozen=True)
@@ -52,13 +49,14 @@ class Marks:
 
     `rows` has a line per problem: `digits`, `depth`, `correct`, and for a wrong answer the `column`
     and `kind` of its first error. `cells` has a line per answer digit, by problem and then column:
-    `row`, `column`, `top`, `a`, `b`, `carry_in`, how far that carry has come (`travel`), `sum_below`,
-    `truth`, `said`, and `first` at each first error. Problems that were not asked are left out.
+    `row`, `column`, `top`, `a`, `b`, their `sum`, `carry_in`, how far that carry has come (`travel`),
+    `sum_below`, `truth`, `said`, and `first` at each first error. Problems that were not asked are left out.
     """
 
     rows: pd.DataFrame
     cells: pd.DataFrame
     too_long: dict[int, str]  # by row, the answers that have more digits than their cells
+    arithmetic: Arithmetic
 
     @classmethod
     def join(cls, parts: Sequence["Marks"]) -> "Marks":
@@ -69,34 +67,34 @@ class Marks:
             too_long |= {start + row: number for row, number in part.too_long.items()}
             start += len(part.rows)
         rows = pd.concat([part.rows for part in parts], ignore_index=True)
-        return cls(rows, pd.concat(cells, ignore_index=True), too_long)
+        return cls(rows, pd.concat(cells, ignore_index=True), too_long, parts[0].arithmetic)
 
     def select(self, chosen: np.ndarray) -> "Marks":
         """Only the rows where `chosen` is true, numbered anew."""
         numbers = np.cumsum(chosen, dtype=np.int32) - 1
         cells = self.cells[chosen[self.cells["row"]]].reset_index(drop=True)
         too_long = {int(numbers[row]): number for row, number in self.too_long.items() if chosen[row]}
-        return Marks(self.rows[chosen].reset_index(drop=True), cells.assign(row=numbers[cells["row"]]), too_long)
+        rows = self.rows[chosen].reset_index(drop=True)
+        return replace(self, rows=rows, cells=cells.assign(row=numbers[cells["row"]]), too_long=too_long)
 
     def sums(self, rows: Sequence[int] | np.ndarray) -> list[Sum]:
         """These rows as whole numbers."""
         starts = np.searchsorted(self.cells["row"].to_numpy(), rows).tolist()
         widths = (self.rows["digits"].to_numpy()[rows] + 1).tolist()
         malformed = (self.rows["kind"] == "malformed").to_numpy()
-        a, b, said = [self._characters[name] for name in ("a", "b", "said")]
-        sums = []
+        a, b, said = [self.cells[name].to_numpy() for name in ("a", "b", "said")]
+        number, sums = self.arithmetic.number, []
         for row, start, width in zip(rows, starts, widths, strict=True):
             place = slice(start, start + width)
-            answer = self.too_long.get(row) or said[place][::-1]
-            number = int(answer) if answer.isdigit() and not malformed[row] else None
-            sums.append(Sum(int(a[place][::-1]), int(b[place][::-1]), number, width))
+            if row in self.too_long:
+                answer = int(self.too_long[row])
+            elif malformed[row] or NOT_A_DIGIT in said[place]:
+                answer = None
+            else:
+                answer = number(said[place].tolist())
+            first, second = number(a[place].tolist()), number(b[place].tolist())
+            sums.append(Sum(first, second, self.arithmetic.result(first, second), answer, width))
         return sums
-
-    @cached_property
-    def _characters(self) -> dict[str, str]:
-        """A character for each cell; anything that is no digit becomes one that is not either."""
-        codes = {name: self.cells[name].to_numpy().clip(-1, 10) + ord("0") for name in ("a", "b", "said")}
-        return {name: values.astype(np.uint8).tobytes().decode() for name, values in codes.items()}
 
     @property
     def errors(self) -> int:
@@ -137,8 +135,9 @@ def mark(problems: Problems, answers: Answers, order: Order | None) -> Marks:
     digit, right, carried = said[at_first], truth[at_first], carry_in[at_first]
 
     kind = torch.full((count,), KINDS.index("other"), dtype=torch.int8)
-    kind[carried & (digit == (right - 1) % 10)] = KINDS.index("dropped-carry")
-    kind[~carried & (column > 0) & (digit == (right + 1) % 10)] = KINDS.index("spurious-carry")
+    mistakes_the_carry = (column > 0) & (digit == problems.arithmetic.with_opposite_carry(right, carried))
+    kind[mistakes_the_carry & carried] = KINDS.index("dropped-carry")
+    kind[mistakes_the_carry & ~carried] = KINDS.index("spurious-carry")
     kind[(digit == NOT_A_DIGIT) | ~has_wrong_digit] = KINDS.index("malformed")
     kind[list(answers.missing)] = torch.tensor([KINDS.index(why) for why in answers.missing.values()], dtype=torch.int8)
     correct = answers.correct(problems)
@@ -150,7 +149,7 @@ def mark(problems: Problems, answers: Answers, order: Order | None) -> Marks:
         "kind": pd.Categorical.from_codes(kind.masked_fill(correct, -1).numpy(), KINDS),
     }
     cells = schoolbook_cells(problems) | {"said": said.flatten().numpy(), "first": first.flatten().numpy()}
-    marks = Marks(pd.DataFrame(rows), pd.DataFrame(cells), answers.too_long)
+    marks = Marks(pd.DataFrame(rows), pd.DataFrame(cells), answers.too_long, problems.arithmetic)
     return marks.select(answers.asked.numpy()) if answers.unasked else marks
 
 
@@ -162,11 +161,10 @@ def schoolbook_cells(problems: Problems) -> dict[str, np.ndarray]:
         "row": torch.arange(count, dtype=torch.int32)[:, None],
         "column": columns,
         "top": columns == width - 1,
-        "a": F.pad(problems.a, (0, 1)),
-        "b": F.pad(problems.b, (0, 1)),
+        "a": variable("digit_a", problems),
+        "b": variable("digit_b", problems),
         "carry_in": problems.carry_in,
-        "travel": F.pad(problems.travel, (1, 0)),
-        "sum_below": F.pad(problems.column_sum, (1, 0)),
+        **{name: variable(name, problems) for name in ("sum", "travel", "sum_below")},
         "truth": problems.answer,
     }
     return {name: values.expand(count, width).flatten().numpy() for name, values in cells.items()}

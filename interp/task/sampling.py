@@ -9,8 +9,10 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from interp.errors import check_range
+from interp.task.arithmetic import DIGIT_TYPE, PASSES, STARTS, Arithmetic
 from interp.task.hashing import fingerprint, is_held_out, mix
-from interp.task.problems import Problems, to_digits
+from interp.task.problems import Problems
+from interp.task.variables import every_pair
 
 Usable = Callable[[Problems], Bool[Tensor, "problem"]]
 
@@ -20,50 +22,48 @@ MAX_EXHAUSTIVE_DIGITS = 3
 # After 25 draws per existing problem, a given one is still unseen with probability e^-25.
 _DRAWS_TO_SEE_ALL = 25
 
-# To a carry there are three kinds of column: it ends there, passes through (sum 9), or starts.
-_PAIRS = sorted(((a, b) for a in range(10) for b in range(10)), key=sum)
-_PAIRS_OF_KIND = (45, 10, 45)
-_FIRST_OF_KIND = (0, 45, 55)
-
 
 def generator(seed: int) -> torch.Generator:
     return torch.Generator().manual_seed(seed)
 
 
-def random_problems(count: int, digits: int, rng: torch.Generator) -> Problems:
+def random_problems(arithmetic: Arithmetic, digits: int, count: int, rng: torch.Generator) -> Problems:
     """Uniform, and neither distinct nor held out."""
-    a = torch.randint(10, (count, digits), generator=rng, dtype=torch.int8)
-    b = torch.randint(10, (count, digits), generator=rng, dtype=torch.int8)
-    return Problems(a, b)
+    a = torch.randint(arithmetic.base, (count, digits), generator=rng, dtype=DIGIT_TYPE)
+    b = torch.randint(arithmetic.base, (count, digits), generator=rng, dtype=DIGIT_TYPE)
+    return Problems(a, b, arithmetic).in_order()
 
 
 @lru_cache(maxsize=32)
 @torch.inference_mode(False)
-def uniform(digits: int, count: int, seed: int = 0) -> Problems:
+def uniform(arithmetic: Arithmetic, digits: int, count: int, seed: int = 0) -> Problems:
     """`count` held-out problems, or all of them where fewer exist."""
     rng = generator(seed)
-    return distinct(lambda size: random_problems(size, digits, rng), count, population=100**digits)
+    return distinct(
+        lambda size: random_problems(arithmetic, digits, size, rng), count, arithmetic.count_problems(digits)
+    )
 
 
-def uniform_among(digits: int, count: int, usable: Usable | None, seed: int = 0) -> Problems:
+def uniform_among(arithmetic: Arithmetic, digits: int, count: int, usable: Usable | None, seed: int = 0) -> Problems:
     """As `uniform`, but only those that are usable. There may be fewer than `count`."""
     check_range("The number of problems", count, 1, MAX_PROBLEMS)
-    problems = uniform(digits, count, seed)
+    problems = uniform(arithmetic, digits, count, seed)
     if usable is None or usable(problems).all():
         return problems
-    problems = uniform(digits, _SPARES * count, seed)
+    problems = uniform(arithmetic, digits, _SPARES * count, seed)
     return problems[usable(problems)][:count]
 
 
-def of_depth(digits: int, depth: int, count: int, seed: int = 0) -> Problems:
+def of_depth(arithmetic: Arithmetic, digits: int, depth: int, count: int, seed: int = 0) -> Problems:
     """Uniform among the held-out problems of exactly this depth, built column by column.
 
     Deep cascades cannot be found by chance: 1 in 22,000 5-digit problems has depth 5.
     """
     rng = generator(seed * 1009 + depth + 1)
-    odds = _kind_odds(digits, depth)
-    pairs = torch.tensor(_PAIRS, dtype=torch.int8)
-    sizes, firsts = torch.tensor(_PAIRS_OF_KIND), torch.tensor(_FIRST_OF_KIND)
+    odds, pairs = _kind_odds(arithmetic, digits, depth), every_pair(arithmetic)
+    pairs = pairs[arithmetic.excess(pairs.column_sum[:, 0]).argsort(stable=True)]  # Each kind's now stand together.
+    sizes = torch.tensor(_pairs_of_each_kind(arithmetic))
+    firsts = sizes.cumsum(0) - sizes
 
     def draw(size: int) -> Problems:
         travel = torch.zeros(size, dtype=torch.long)
@@ -73,48 +73,57 @@ def of_depth(digits: int, depth: int, count: int, seed: int = 0) -> Problems:
             luck = torch.rand(2, size, generator=rng, dtype=torch.float64)
             cumulative = odds[column, travel, reached].cumsum(-1)
             kind = (luck[0, :, None] * cumulative[:, -1:] >= cumulative[:, :2]).sum(-1)
-            columns.append(pairs[firsts[kind] + (luck[1] * sizes[kind]).long()])
-            travel = torch.where(kind == 1, travel + (travel > 0), kind // 2)
+            columns.append(firsts[kind] + (luck[1] * sizes[kind]).long())
+            travel = torch.where(kind == PASSES, travel + (travel > 0), kind == STARTS)
             reached |= travel == depth
-        return Problems(*torch.stack(columns, dim=1).unbind(-1))
+        return pairs[torch.stack(columns, dim=1), 0]
 
-    return distinct(draw, count, population=count_of_depth(digits, depth))
+    return distinct(draw, count, population=count_of_depth(arithmetic, digits, depth))
 
 
 @lru_cache(maxsize=32)
 @torch.inference_mode(False)
-def depth_balanced(digits: int, per_depth: int, seed: int = 0) -> Problems:
-    return Problems.join([of_depth(digits, depth, per_depth, seed) for depth in range(digits + 1)])
+def depth_balanced(arithmetic: Arithmetic, digits: int, per_depth: int, seed: int = 0) -> Problems:
+    depths = range(arithmetic.deepest_carry(digits) + 1)
+    return Problems.join([of_depth(arithmetic, digits, depth, per_depth, seed) for depth in depths])
 
 
-def count_of_depth(digits: int, depth: int) -> int:
+def count_of_depth(arithmetic: Arithmetic, digits: int, depth: int) -> int:
     """The exact number of problems, held out or not, with this carry depth."""
-    return _completions(digits, 0, depth == 0, depth)
+    return _completions(arithmetic, digits, 0, depth == 0, depth)
+
+
+def _pairs_of_each_kind(arithmetic: Arithmetic) -> tuple[int, int, int]:
+    """How many pairs of digits stop a carry, pass one on, and start one."""
+    base = arithmetic.base
+    return base * (base - 1) // 2, base, base * (base - 1) // 2
 
 
 @cache
-def _completions(columns: int, travel: int, reached: bool, depth: int) -> int:
+def _completions(arithmetic: Arithmetic, columns: int, travel: int, reached: bool, depth: int) -> int:
     """Ways to fill `columns` more columns so that the longest carry travels exactly `depth`."""
     if travel > depth:
         return 0
-    return sum(_ways_by_kind(columns, travel, reached, depth)) if columns else int(reached)
+    if columns:
+        return sum(_ways_by_kind(arithmetic, columns, travel, reached, depth))
+    return int(reached and (not travel or arithmetic.operation == "add"))
 
 
-def _ways_by_kind(columns: int, travel: int, reached: bool, depth: int) -> list[int]:
+def _ways_by_kind(arithmetic: Arithmetic, columns: int, travel: int, reached: bool, depth: int) -> list[int]:
     travels = (0, travel + 1 if travel else 0, 1)
     return [
-        pairs * _completions(columns - 1, after, reached or after == depth, depth)
-        for pairs, after in zip(_PAIRS_OF_KIND, travels, strict=True)
+        pairs * _completions(arithmetic, columns - 1, after, reached or after == depth, depth)
+        for pairs, after in zip(_pairs_of_each_kind(arithmetic), travels, strict=True)
     ]
 
 
-def _kind_odds(digits: int, depth: int) -> Float[Tensor, "column travel reached kind"]:
+def _kind_odds(arithmetic: Arithmetic, digits: int, depth: int) -> Float[Tensor, "column travel reached kind"]:
     ways = [
-        float(count)
+        count / arithmetic.base ** (2 * (digits - column))
         for column in range(digits)
         for travel in range(depth + 1)
         for reached in (False, True)
-        for count in _ways_by_kind(digits - column, travel, reached, depth)
+        for count in _ways_by_kind(arithmetic, digits - column, travel, reached, depth)
     ]
     return torch.tensor(ways, dtype=torch.float64).view(digits, depth + 1, 2, 3)
 
@@ -142,22 +151,25 @@ def problem_keys(problems: Problems) -> Int[Tensor, "problem"]:
     return mix(fingerprint(problems.a)) + fingerprint(problems.b)
 
 
-def with_sum_below(limit: int, digits: int, count: int) -> Problems:
+def with_sum_below(arithmetic: Arithmetic, limit: int, digits: int, count: int) -> Problems:
     """Uniform among the problems whose sum is under `limit`, held out or not."""
-    rng, top = random.Random(0), min(limit, 10**digits)
+    rng, top = random.Random(0), min(limit, arithmetic.base**digits)
     pairs: dict[tuple[int, int], None] = {}
     for _ in range(_DRAWS_TO_SEE_ALL * top**2):
         a, b = rng.randrange(top), rng.randrange(top)
-        if a + b < limit:
+        if 0 <= arithmetic.result(a, b) < limit:
             pairs[a, b] = None
         if len(pairs) == count:
             break
-    return Problems(to_digits([str(a) for a, _ in pairs], digits), to_digits([str(b) for _, b in pairs], digits))
+    return Problems.of(list(pairs), digits, arithmetic)
 
 
-def every_problem(digits: int, chunk: int = 50_000) -> Iterator[Problems]:
+def every_problem(arithmetic: Arithmetic, digits: int, chunk: int = 50_000) -> Iterator[Problems]:
     """All problems, training ones too, a chunk at a time."""
-    places = 10 ** torch.arange(2 * digits)
-    for start in range(0, 100**digits, chunk):
-        numbers = torch.arange(start, min(start + chunk, 100**digits))
-        yield Problems(*(numbers[:, None] // places % 10).to(torch.int8).chunk(2, dim=-1))
+    base = arithmetic.base
+    places, pairs = base ** torch.arange(2 * digits), base ** (2 * digits)
+    for start in range(0, pairs, chunk):
+        numbers = torch.arange(start, min(start + chunk, pairs))
+        a, b = (numbers[:, None] // places % base).to(DIGIT_TYPE).chunk(2, dim=-1)
+        problems = Problems(a, b, arithmetic)
+        yield problems[problems.has_answer]

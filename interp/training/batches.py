@@ -8,6 +8,7 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
+from interp.task.arithmetic import DIGIT_TYPE
 from interp.task.hashing import RESOLUTION, draws, is_held_out, mix
 from interp.task.layout import Layout, TaskSpec
 from interp.task.problems import Problems
@@ -42,14 +43,14 @@ def _fresh(layout: Layout, training: TrainingSpec, keys: Int[Tensor, "seed"], tu
         if turns.step > 1:
             zero_below = zero_below.clamp(min=round(_ZEROS_KEPT * training.zero_share * RESOLUTION))
         step_keys = mix(mix(keys, _FRESH), steps)
-        problems = _draw(step_keys, training.batch_size, layout.digits, zero_below[..., None, None], training)
+        problems = _draw(step_keys, training.batch_size, layout, zero_below[..., None, None], training)
         yield from layout.encode(problems)
 
 
 def _fixed(layout: Layout, training: TrainingSpec, keys: Int[Tensor, "seed"], turns: range) -> Iterator[Tensor]:
     """One fixed set per seed and length, reshuffled each epoch. An epoch's last batch is filled from its first."""
     size, batch = training.fixed_problems, training.batch_size
-    pool = layout.encode(_draw(mix(keys, _POOL), size, layout.digits, 0, training))
+    pool = layout.encode(_draw(mix(keys, _POOL), size, layout, 0, training))
     per_epoch = math.ceil(size / batch)
     places = torch.arange(per_epoch * batch, device=keys.device).view(per_epoch, batch) % size
     seed = torch.arange(len(keys), device=keys.device)[:, None]
@@ -62,22 +63,27 @@ def _fixed(layout: Layout, training: TrainingSpec, keys: Int[Tensor, "seed"], tu
 
 
 def _draw(
-    keys: Int[Tensor, "*batch"], count: int, digits: int, zero_below: Int[Tensor, "..."] | int, training: TrainingSpec
+    keys: Int[Tensor, "*batch"],
+    count: int,
+    layout: Layout,
+    zero_below: Int[Tensor, "..."] | int,
+    training: TrainingSpec,
 ) -> Problems:
     """`count` problems for each key, none of them held out.
 
     A loop until enough are found would make a GPU wait. Instead, spares are drawn and the usable
     ones packed to the front. Should there be too few, the rest are 0+0.
     """
-    drawn = count + count // 4 + 16
+    arithmetic, digits, drawn = layout.arithmetic, layout.digits, count + count // 4 + 16
     a, b, zero_a, zero_b, nine = draws(keys, 5 * drawn * digits).unflatten(-1, (5, drawn, digits)).unbind(-3)
-    a = (a * 10 >> 16) * (zero_a >= zero_below)
-    b = (b * 10 >> 16) * (zero_b >= zero_below)
-    b = torch.where(nine < round(training.nine_share * RESOLUTION), 9 - a, b)
-    a, b = a.to(torch.int8), b.to(torch.int8)
+    a = (a * arithmetic.base >> 16) * (zero_a >= zero_below)
+    b = (b * arithmetic.base >> 16) * (zero_b >= zero_below)
+    b = torch.where(nine < round(training.nine_share * RESOLUTION), arithmetic.second_digit(a), b)
+    problems = Problems(a.to(DIGIT_TYPE), b.to(DIGIT_TYPE), arithmetic).in_order()
 
-    held_out = is_held_out(Problems(a, b))
+    held_out = is_held_out(problems)
     usable = (~held_out).cumsum(-1)
     place = torch.where(held_out | (usable > count), count, usable - 1)[..., None].expand_as(a)
-    empty = a.new_zeros(*keys.shape, count + 1, digits)
-    return Problems(*(empty.scatter(-2, place, operand)[..., :count, :] for operand in (a, b)))
+    empty = problems.a.new_zeros(*keys.shape, count + 1, digits)
+    a, b = (empty.scatter(-2, place, operand)[..., :count, :] for operand in (problems.a, problems.b))
+    return problems.with_operands(a, b)

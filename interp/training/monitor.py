@@ -21,9 +21,9 @@ class Monitor:
     def __init__(self, spec: RunSpec, engine: Engine) -> None:
         self.spec, self.layout = spec, spec.task.layout
         self.engine = engine
-        digits = spec.task.digits
-        uniform = sampling.uniform(digits, UNIFORM_PROBLEMS, _SAMPLE_SEED)
-        deep = sampling.depth_balanced(digits, max(4, _DEPTH_PROBLEMS // (digits + 1)), _SAMPLE_SEED)
+        arithmetic, digits = self.layout.arithmetic, spec.task.digits
+        uniform = sampling.uniform(arithmetic, digits, UNIFORM_PROBLEMS, _SAMPLE_SEED)
+        deep = sampling.depth_balanced(arithmetic, digits, max(4, _DEPTH_PROBLEMS // (digits + 1)), _SAMPLE_SEED)
         self.uniform, self.depths = len(uniform), deep.depth
         self.tokens = self.layout.encode(Problems.join([uniform, deep])).to(engine.device)
 

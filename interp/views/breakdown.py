@@ -33,7 +33,7 @@ def asking(subject: Subject) -> dict[str, Any]:
     """The keys that say how a function was asked; null for anything else."""
     if not isinstance(subject, FunctionAdder):
         return {"calls": None, "stopped": None}
-    return {"calls": subject.calls, "stopped": asdict(subject.stop) if subject.stop else None}
+    return {"calls": subject.budget.spent, "stopped": asdict(subject.stop) if subject.stop else None}
 
 
 def show(found: Breakdown) -> Result:

@@ -5,6 +5,7 @@ import torch
 from scipy import stats
 
 from interp.task import hints, sampling
+from interp.task.arithmetic import DECIMAL
 from interp.task.layout import TaskSpec
 from interp.task.problems import Problems
 
@@ -24,7 +25,7 @@ def test_a_hint_labels_its_positions(hint, expected):
 @pytest.mark.parametrize("order", ["ones-first", "highest-first"])
 def test_no_hint_reads_the_answer(hint, order):
     layout = TaskSpec(order=order).layout
-    tokens = layout.inputs(sampling.uniform(3, 300))
+    tokens = layout.inputs(sampling.uniform(DECIMAL, 3, 300))
     labels, forged = hints.labels(hint, layout, tokens), tokens.clone()
     forged[:, 8:] = torch.randint(14, (300, 4), generator=sampling.generator(0))
     assert torch.equal(hints.labels(hint, layout, forged), labels)
@@ -33,7 +34,7 @@ def test_no_hint_reads_the_answer(hint, order):
 
 @pytest.mark.parametrize("hint", hints.HINTS)
 def test_a_scrambled_hint_has_the_same_form_and_no_information(hint):
-    problems = sampling.uniform(3, 10_000)
+    problems = sampling.uniform(DECIMAL, 3, 10_000)
     true, scrambled = (hints.labels(given, LAYOUT, LAYOUT.inputs(problems)) for given in (hint, hints.twin_of(hint)))
     assert torch.equal(true == hints.NO_LABEL, scrambled == hints.NO_LABEL)
     assert set(true.unique().tolist()) == set(scrambled.unique().tolist())

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from interp.analysis.behaviour import chance
 from interp.analysis.behaviour.observation import Observation, accuracy_table
+from interp.task import chance
+from interp.task.arithmetic import Arithmetic
 from interp.task.marking import MISSING_KINDS, Marks, WorkedSum
 
 _EXAMPLES = 6
@@ -33,7 +34,7 @@ def carry_breakdown(seen: Observation) -> Breakdown:
         by_column,
         _by_sum_below(_answered(seen.forced_marks)),
         counts,
-        _carry_errors_by_column(cells),
+        _carry_errors_by_column(seen.marks.arithmetic, cells),
         _wrong_sums(seen),
     )
 
@@ -60,8 +61,8 @@ def _wrong_sums(seen: Observation) -> list[WorkedSum]:
     return sorted((marks.worked(row) for row in turn.index[:_EXAMPLES]), key=lambda example: example.depth)
 
 
-def _carry_errors_by_column(cells: pd.DataFrame) -> pd.DataFrame:
+def _carry_errors_by_column(arithmetic: Arithmetic, cells: pd.DataFrame) -> pd.DataFrame:
     """The share of a column's first errors that look like a carry's, and what shuffled answers give."""
-    errors = chance.first_errors(cells).groupby("column")
+    errors = chance.first_errors(arithmetic, cells).groupby("column")
     table = errors.agg(first_errors=("row", "size"), share=("carry_like", "mean"), shuffled=("chance", "mean"))
     return table.reset_index().astype({"shuffled": float})

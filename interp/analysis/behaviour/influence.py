@@ -9,6 +9,8 @@ from interp.analysis.stats import Share
 from interp.subjects.ladder import Adder
 from interp.task.counterfactuals import Place, with_other_digit
 
+# Each problem is asked again for every operand digit, so long ones are fewer.
+_PROBLEMS, _LEAST_PROBLEMS, _MOST_OPERAND_DIGITS = 300, 10, 3000
 _FAR = 0.25  # from the share of true sums that change
 
 
@@ -23,14 +25,12 @@ class Influence:
     moved_too_seldom: list[int]
 
 
-def default_problems(adder: Adder) -> int:
-    """Each is asked again for every operand digit, so long ones are fewer."""
-    return min(3000 // max(adder.digits, 10), max(10, adder.affordable // (2 * adder.digits)))
-
-
 def influence(adder: Adder, count: int | None = None) -> Influence:
     """Teacher-forced for a model, so that one wrong digit does not disturb those after it."""
-    problems = held_out(adder, default_problems(adder) if count is None else count)
+    if count is None:
+        usual = min(_PROBLEMS, _MOST_OPERAND_DIGITS // adder.digits)
+        count = max(_LEAST_PROBLEMS, adder.budget.size(usual, asks=2 * adder.digits))
+    problems = held_out(adder, count)
     before, rows = adder.teacher_forced(problems), []
     for operand in "ab":
         for source in reversed(range(adder.digits)):

@@ -1,6 +1,5 @@
 """The marked answers that every analysis of behaviour starts from, whatever gave them."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,8 +18,9 @@ from interp.task.problems import Problems
 
 # Generating an answer costs the cube of its length, so long problems get a smaller default sample.
 _LONG_DIGITS, _LONG_PROBLEMS = 10, 1000
-_MIN_PER_DEPTH = 100
-_UNIFORM_SHARE_OF_CALLS = 0.7  # The rest are spread over the depths.
+# Each depth gets this many problems, or one for every so many uniform ones.
+_MIN_PER_DEPTH, _UNIFORM_PER_DEEP = 100, 10
+_UNIFORM_SHARE = 0.7  # of a budget. The rest is spread over the depths.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,54 +80,48 @@ def accuracy_table(correct: pd.Series, by: pd.Series) -> pd.DataFrame:
     )
 
 
-def usual_count(adder: Adder) -> int:
-    return min(adder.affordable, sampling.MAX_PROBLEMS if adder.digits <= _LONG_DIGITS else _LONG_PROBLEMS)
-
-
-def held_out(adder: Adder, count: int | None) -> Problems:
-    """Uniform among the problems that it can be asked."""
-    count = usual_count(adder) if count is None else adder.sample_size(count)
-    if adder.sums_below is not None:
+def held_out(adder: Adder, count: int | None, share: float = 1.0) -> Problems:
+    """Uniform among the problems that it can be asked. They may take this share of its budget."""
+    if count is not None:
         check_range("The number of problems", count, 1, sampling.MAX_PROBLEMS)
-        return sampling.with_sum_below(adder.sums_below, adder.digits, count)
-    return sampling.uniform_among(adder.digits, count, adder.layout.expresses if isinstance(adder, Network) else None)
+    usual = sampling.MAX_PROBLEMS if adder.digits <= _LONG_DIGITS else _LONG_PROBLEMS
+    count = max(1, adder.budget.size(usual, count, share=share))
+    if adder.sums_below is not None:
+        return sampling.with_sum_below(adder.arithmetic, adder.sums_below, adder.digits, count)
+    usable = adder.layout.expresses if isinstance(adder, Network) else None
+    return sampling.uniform_among(adder.arithmetic, adder.digits, count, usable)
 
 
 def problems_to_score(adder: Adder, count: int | None, exhaustive: bool) -> Iterable[Problems]:
     """A held-out sample; or every problem, in chunks."""
     if not exhaustive:
         return [held_out(adder, count)]
-    digits = adder.digits
+    digits, existing = adder.digits, adder.arithmetic.count_problems(adder.digits)
     if digits > sampling.MAX_EXHAUSTIVE_DIGITS:
         raise InputError(
-            f"There are 10^{2 * digits} problems of {digits} digits, and --exhaustive goes up to "
+            f"There are too many problems of {digits} digits to ask them all: --exhaustive goes up to "
             f"{sampling.MAX_EXHAUSTIVE_DIGITS} digits. Leave it out to score a sample."
         )
-    return sampling.every_problem(digits)
+    if adder.budget.left < existing:
+        raise InputError(f"--exhaustive asks {existing:,} problems, more than --calls allows. Leave one out.")
+    return sampling.every_problem(adder.arithmetic, digits)
 
 
-def observe(
-    subject: Subject, count: int | None = None, exhaustive: bool = False, share_of_calls: float = 1.0
-) -> Observation:
-    """Of a function's budget, `share_of_calls` is spent here."""
+def observe(subject: Subject, count: int | None = None, exhaustive: bool = False, share: float = 1.0) -> Observation:
+    """It spends this share of an adder's budget."""
     if isinstance(subject, Predictions):
         if exhaustive or count is not None:
             raise InputError("Every row of a predictions file is used. Leave out --exhaustive and --problems.")
         return Observation(subject, subject.marks)
     adder = require(subject, Adder, "Asking new problems")
-    parts, digits = list(problems_to_score(adder, count, exhaustive)), adder.digits
     if exhaustive:
-        if adder.calls_left < 100**digits:
-            raise InputError(f"--exhaustive asks {100**digits:,} problems, more than --calls allows. Leave one out.")
-        return Observation(adder, *ask(adder, *parts), exhaustive=True)
+        return Observation(adder, *ask(adder, *problems_to_score(adder, count, exhaustive)), exhaustive=True)
 
-    allowed = adder.calls_left * share_of_calls
-    uniform = parts[0]
-    per_depth = max(min(_MIN_PER_DEPTH, adder.affordable // 10), (count or len(uniform)) // 10)
-    uniform = uniform[: math.ceil(_UNIFORM_SHARE_OF_CALLS * allowed)]
-    per_depth = min(per_depth, max(1, int((allowed - len(uniform)) / (digits + 1))))
-    marks, asked = ask(adder, uniform)
-    return Observation(adder, marks, asked, sampling.depth_balanced(digits, per_depth))
+    uniform = held_out(adder, count, _UNIFORM_SHARE * share)
+    usual = max(_MIN_PER_DEPTH, (count or len(uniform)) // _UNIFORM_PER_DEEP)
+    per_depth = adder.budget.size(usual, asks=adder.digits + 1, share=(1 - _UNIFORM_SHARE) * share)
+    balanced = sampling.depth_balanced(adder.arithmetic, adder.digits, max(1, per_depth))
+    return Observation(adder, *ask(adder, uniform), balanced)
 
 
 def ask(adder: Adder, *parts: Problems) -> tuple[Marks, Problems]:

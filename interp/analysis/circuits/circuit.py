@@ -13,7 +13,6 @@ from interp.analysis.circuits.variable import CarryVariable, carry_variable
 from interp.analysis.stats import Share
 from interp.errors import InputError
 from interp.progress import OnProgress, Progress, quietly
-from interp.subjects.ladder import Usual
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
 from interp.task import sampling
@@ -21,7 +20,7 @@ from interp.task.encoded import Positions
 
 MAX_PARTS = 10_000
 GETS_RIGHT = 0.9  # A column that is right less often than this has no algorithm to read.
-_COLUMN_PROBLEMS = Usual(1000)
+_COLUMN_PROBLEMS = 1000
 _PRUNING_PROBLEMS, _FRESH_PROBLEMS = 600, 800
 _SAMPLE_SEED = 4
 _RANDOM_SETS = 5
@@ -99,7 +98,7 @@ def find_circuit(network: Network, progress: OnProgress = quietly, thorough: boo
 
 def _column_accuracy(network: Network) -> list[Share]:
     """Each on its own; but a network that can see the future must write the digits itself."""
-    problems = network.sample(_COLUMN_PROBLEMS)
+    problems = network.sample(network.budget.size(_COLUMN_PROBLEMS))
     answers = network.teacher_forced(problems) if network.causal else network.answer(problems)
     return [Share.of(right) for right in (answers.digits == problems.answer).T[: network.columns]]
 
@@ -107,7 +106,7 @@ def _column_accuracy(network: Network) -> list[Share]:
 def _trials(network: Network, columns: list[int]) -> tuple[Trial, Trial]:
     """Problems to prune on, and others to score on. Each has equally many of every depth, as far as they exist."""
     total = _PRUNING_PROBLEMS + _FRESH_PROBLEMS
-    problems = sampling.depth_balanced(network.digits, total // (network.digits + 1), _SAMPLE_SEED)
+    problems = sampling.depth_balanced(network.arithmetic, network.digits, total // (network.digits + 1), _SAMPLE_SEED)
     problems = problems[network.layout.has_usual_shape(problems)]
     for_pruning = torch.rand(len(problems), generator=sampling.generator(0)) < _PRUNING_PROBLEMS / total
     return Trial(network, problems[for_pruning], columns), Trial(network, problems[~for_pruning], columns)
@@ -117,12 +116,12 @@ def _scores(fresh: Trial, kept: list[Part], candidates: list[Part]) -> Scores:
     """The random sets are drawn from the parts that can matter, which makes them the harder control."""
     rng, depths = random.Random(0), fresh.problems.depth
     whole, solved = (fresh.intact == fresh.right).all(-1), fresh.solved(kept)
-    by_luck = torch.stack([fresh.solved(rng.sample(candidates, len(kept))) for _ in range(_RANDOM_SETS)])
+    at_random = torch.stack([fresh.solved(rng.sample(candidates, len(kept))) for _ in range(_RANDOM_SETS)])
     by_depth = pd.DataFrame(
         {"depth": depth, "problems": int((depths == depth).sum()), **Share.of(solved[depths == depth]).row()}
         | {"whole_model": Share.of(whole[depths == depth]).value}
-        | {"random_accuracy": Share.of(by_luck[:, depths == depth].flatten()).value}
+        | {"random_accuracy": Share.of(at_random[:, depths == depth].flatten()).value}
         for depth in depths.unique().tolist()
     )
     sealed = Share.of(fresh.solved(kept, sealed=True))
-    return Scores(Share.of(whole), Share.of(solved), sealed, [Share.of(row) for row in by_luck], by_depth)
+    return Scores(Share.of(whole), Share.of(solved), sealed, [Share.of(row) for row in at_random], by_depth)

@@ -40,14 +40,17 @@ class Gates:
 
 
 class Trial:
-    """Some problems, each with an unrelated donor. A part that is left out gives what it gave on the donor."""
+    """Some problems, each with an unrelated donor. A part that is left out gives what it gave on the donor.
+
+    This is resample ablation.
+    """
 
     def __init__(self, network: Network, problems: Problems, columns: Sequence[int]) -> None:
         self.network, self.problems, self.columns = network, problems, list(columns)
         self.donors = problems[torch.randperm(len(problems), generator=sampling.generator(0))]
         self.encoded = self._encode(problems)
         self.queries = [self.encoded.positions.queries[column] for column in columns]
-        self.right = network.layout.tokens_of(problems.answer[:, self.columns])
+        self.right = self.encoded.targets[:, self.columns]
         self.intact = self.choices([])
 
     def _encode(self, problems: Problems) -> Encoded:

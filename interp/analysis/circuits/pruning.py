@@ -1,4 +1,7 @@
-"""Pruning a network to a small set of parts that keeps its answers."""
+"""Pruning a network to a small set of parts that keeps its answers.
+
+Parts are ranked by attribution patching (Nanda, 2023), and then left out one by one as in ACDC (Conmy et al., 2023).
+"""
 
 from collections.abc import Callable, Sequence
 

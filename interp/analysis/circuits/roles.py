@@ -74,7 +74,7 @@ def _role(trial: Trial, site: Site, position: int, reads_raw_tokens: bool) -> Ro
         if torch.equal(said[:, index], trial.intact[:, index]):
             continue
         for guess in _guesses(trial, column, site.kind is Kind.MLP, position == trial.queries[index], reads_raw_tokens):
-            predicted = trial.network.layout.tokens_of(guess.digit)
+            predicted = trial.network.target(trial.problems, column, guess.digit)
             held, should_move = said[:, index] == predicted, predicted != trial.right[:, index]
             moved, stayed = (
                 Share.of(held[should_move & was_right[:, index]]),
@@ -121,5 +121,5 @@ def _guesses(trial: Trial, column: int, is_mlp: bool, predicts_it: bool, reads_r
     if column > 2 and not reads_raw_tokens:  # The carry into the column below, where that column is added later.
         below = [place for source in range(column - 1) for place in both(source)]
         yield _Guess(Role("passes-carry", column - 1, over_nines=True), with_donors(*below))
-    carry_change = donor.carry_in[:, column].int() - base.carry_in[:, column].int()
-    yield _Guess(Role("passes-carry", column, over_nines=column > 1), (base.answer[:, column] + carry_change) % 10)
+    with_donors_carry = base.digit_with_carry(column, donor.carry_in[:, column])
+    yield _Guess(Role("passes-carry", column, over_nines=column > 1), with_donors_carry)

@@ -23,8 +23,10 @@ from interp.subjects.networks.edits import Paste, Shift
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Site
 from interp.task import sampling
+from interp.task.arithmetic import Arithmetic
 from interp.task.counterfactuals import balanced_pairs
 from interp.task.problems import Problems
+from interp.task.variables import every_pair, pair_number
 
 _TRAINING_PAIRS, _TEST_PAIRS = 800, 400
 _STEPS, _BATCH = 60, 40
@@ -75,7 +77,7 @@ class _Pairs:
         if network.causal:
             self.base, donors = self.base.up_to(self.query), donors.up_to(self.query)
         change = self.donor_value.int() - variable(base).int()
-        self.wanted = network.layout.tokens_of((base.answer[:, column] + change) % 10)
+        self.wanted = network.target(base, column, base.arithmetic.moved(base.answer[:, column], change))
         self.own, self.donated = (network.read(encoded, network.anatomy.stream) for encoded in (self.base, donors))
         self.streams = network.streams(self.base)
 
@@ -119,21 +121,22 @@ def carry_variable(network: Network, column: int) -> CarryVariable | None:
     if not spots:
         return None
     tried, best = _search(training, test, spots)
-    _, control = _search(*_halves(network, column, _scrambled_carry(column)), spots)
+    _, control = _search(*_halves(network, column, _scrambled_carry(network.arithmetic, column)), spots)
     return CarryVariable(column, tried, best, control.along_direction)
 
 
-def _scrambled_carry(column: int) -> Variable:
+def _scrambled_carry(arithmetic: Arithmetic, column: int) -> Variable:
     """Like the carry, it depends on the two digits of the column below. But it is true for a random half of the pairs.
 
-    Half of each kind of pair is drawn (sums under 9, of 9 and over 9), so it says nothing about the real carry.
+    Half of each kind of pair is drawn (those that stop a carry, pass one on and start one), so it says nothing
+    about the real carry.
     """
-    kinds = (torch.arange(10)[:, None] + torch.arange(10)).flatten().clamp(8, 10)
+    kinds = every_pair(arithmetic).column_kind[:, 0]
     shuffled = torch.randperm(len(kinds), generator=sampling.generator(column))
     by_kind = shuffled[kinds[shuffled].argsort(stable=True)]
     is_true = torch.zeros(len(kinds), dtype=torch.bool)
     is_true[by_kind[::2]] = True
-    return lambda problems: is_true.view(10, 10)[problems.a[:, column - 1].long(), problems.b[:, column - 1].long()]
+    return lambda problems: is_true[pair_number(problems)[:, column - 1]]
 
 
 def _halves(network: Network, column: int, variable: Variable) -> tuple[_Pairs, _Pairs]:

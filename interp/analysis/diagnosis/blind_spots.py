@@ -65,7 +65,7 @@ def _rule_around(case: Case, adder: Adder, failures: Problems) -> Rule | None:
 def _ask_fitting(case: Case, adder: Adder, when: When, examples: Problems, seed: int) -> tuple[Marks, Problems]:
     """Only problems that the case does not hold, unless so few fit that it holds most of them."""
     assert case.problems is not None
-    count = max(1, min(_BUILT, adder.calls_left // 3))
+    count = max(1, min(_BUILT, adder.budget.left // 3))
     built = sampling.without_repeats(built_to_fit(when, examples, count, seed))
     new = ~torch.isin(sampling.problem_keys(built), sampling.problem_keys(case.problems))
     return ask(adder, built[new] if new.sum() > len(built) / 2 else built)

@@ -71,7 +71,7 @@ class Case:
         """How many problems an intervention may be tried on."""
         if self.adder is None:
             return 0
-        return min(_MOST_TRIALS, self.adder.affordable // 4, int(_TRIALS_PER_CALL_LEFT * self.adder.calls_left))
+        return min(_MOST_TRIALS, self.adder.budget.per_sample // 4, int(_TRIALS_PER_CALL_LEFT * self.adder.budget.left))
 
     def problems_at(self, rows: np.ndarray | pd.Series) -> Problems:
         assert self.problems is not None

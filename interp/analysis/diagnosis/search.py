@@ -40,12 +40,14 @@ def failing(adder: Adder, problems: Problems) -> tuple[Bool[Tensor, "problem"], 
 
 
 def search(adder: Adder, failures_so_far: int) -> Search:
-    budget, asked = adder.calls_left, []
+    budget, asked = adder.budget.left, []
     failures: list[Problems] = []
     for seed in range(_ROUNDS if adder.digits <= _LONG_DIGITS else _LONG_ROUNDS):
         found = failures_so_far + sum(map(len, failures))
-        room = min(adder.affordable, adder.calls_left - int(budget * (_KEPT_ONCE_FOUND if found else _KEPT_ALWAYS)))
-        problems = unusual_problems(adder.digits, _ROUND, seed)[: max(1, room)]
+        room = min(
+            adder.budget.per_sample, adder.budget.left - int(budget * (_KEPT_ONCE_FOUND if found else _KEPT_ALWAYS))
+        )
+        problems = unusual_problems(adder.arithmetic, adder.digits, _ROUND, seed)[: max(1, room)]
         wrong, tried = failing(adder, problems)
         asked.append(problems[tried])
         failures.append(problems[wrong])
@@ -56,12 +58,14 @@ def search(adder: Adder, failures_so_far: int) -> Search:
 
 def neighbourhood(adder: Adder, failures: Problems) -> Problems:
     """Problems on both sides of a fault's edge: redraw some digits of a failure, and move there if it fails too."""
-    rng, count = sampling.generator(0), max(1, min(_WALKERS, adder.calls_left // (2 * _WALK_STEPS)))
+    rng, count = sampling.generator(0), max(1, min(_WALKERS, adder.budget.left // (2 * _WALK_STEPS)))
     walkers, asked = failures[torch.arange(count) % len(failures)], []
     for _ in range(_WALK_STEPS):
-        fresh = sampling.random_problems(count, adder.digits, rng)
+        fresh = sampling.random_problems(adder.arithmetic, adder.digits, count, rng)
         redrawn = torch.rand(2, count, adder.digits, generator=rng) < _REDRAWN_SHARE
-        step = Problems(torch.where(redrawn[0], fresh.a, walkers.a), torch.where(redrawn[1], fresh.b, walkers.b))
+        step = walkers.with_operands(
+            torch.where(redrawn[0], fresh.a, walkers.a), torch.where(redrawn[1], fresh.b, walkers.b)
+        )
         wrong, tried = failing(adder, step)
         asked.append(step[tried])
         walkers = walkers.replaced(wrong[:, None], step)

@@ -9,13 +9,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.analysis.stats import mean_of
-from interp.subjects.ladder import Usual
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
 from interp.task.encoded import Encoded, Positions
 from interp.task.problems import Problems
 
-AVERAGE_OVER = Usual(500)
+_AVERAGE_OVER = 500
 
 _MOST_COMPONENTS, _STRONGEST_HEADS, _RANKING_PROBLEMS = 100, 6, 32
 
@@ -64,8 +63,10 @@ def patterns(network: Network, encoded: Encoded) -> Float[Tensor, "problem layer
     return rearrange(list(by_layer.values()), "layer problem query head key -> problem layer head query key")
 
 
-def attention_map(network: Network, problem: str | None = None, count: int = AVERAGE_OVER) -> Attention:
-    problems = network.sample(count) if problem is None else network.parse([problem])
+def attention_map(network: Network, problem: str | None = None, count: int | None = None) -> Attention:
+    problems = (
+        network.sample(network.budget.size(_AVERAGE_OVER, count)) if problem is None else network.parse([problem])
+    )
     encoded = network.encode(problems)
     positions = encoded.positions
     labels = positions.roles[: encoded.length] if problem is None else network.layout.labels(encoded.tokens[0])

@@ -9,14 +9,13 @@ from torch import Tensor
 
 from interp.analysis.internals.outputs import stream_vectors
 from interp.analysis.stats import Share, mean_of
-from interp.subjects.ladder import Usual
 from interp.subjects.networks.adapter import Readout
 from interp.subjects.networks.edits import Paste
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
 from interp.task.encoded import Encoded
 
-PROBLEMS = Usual(500)
+_PROBLEMS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +32,14 @@ class Attribution:
 
 
 @torch.no_grad()
-def logit_lens(network: Network, count: int = PROBLEMS) -> Lens:
-    problems = network.sample(count)
-    encoded, right = network.encode(problems), network.layout.tokens_of(problems.answer[:, : network.columns])
+def logit_lens(network: Network, count: int | None = None) -> Lens:
+    problems = network.sample(network.budget.size(_PROBLEMS, count))
+    encoded = network.encode(problems)
     rows, last = [], Site(Kind.STREAM_OUT, max(0, network.anatomy.layers - 1))
     for site in network.anatomy.stream or [last]:
         skip_to_the_end = Paste(last, network.read(encoded, [site])[site])
-        hits = network.run(encoded, edits=[skip_to_the_end], at=encoded.positions.queries).logits.argmax(-1) == right
+        logits = network.run(encoded, edits=[skip_to_the_end], at=encoded.positions.queries).logits
+        hits = logits.argmax(-1) == encoded.targets
         for column in range(network.columns):
             rows.append({"site": site, "column": column, "problems": len(problems), **Share.of(hits[:, column]).row()})
     return Lens(len(problems), pd.DataFrame(rows))
@@ -47,13 +47,13 @@ def logit_lens(network: Network, count: int = PROBLEMS) -> Lens:
 
 def contributions(
     network: Network, encoded: Encoded, readout: Readout
-) -> dict[str, Float[Tensor, "problem column digit"]]:
-    """The ten digits' logits at each answer column, split among everything that writes to the stream.
+) -> dict[str, Float[Tensor, "problem column candidate"]]:
+    """The candidate tokens' logits at each answer column, split among everything that writes to the stream.
 
     With its scale fixed at the value that it really had, the final LayerNorm is linear. Each part
     comes from its own source, and none is "the rest", so their sum is a real check.
     """
-    anatomy, digits = network.anatomy, list(network.layout.digit_tokens)
+    anatomy, candidates = network.anatomy, encoded.candidates
     tokens, positions, final_scale = Site(Kind.TOKEN_EMBEDDING), Site(Kind.POSITION_EMBEDDING), Site(Kind.FINAL_SCALE)
     sites = [site for site in (tokens, positions, final_scale, *anatomy.components) if anatomy.has(site)]
     found = stream_vectors(network, encoded, sites, encoded.positions.queries)
@@ -63,22 +63,22 @@ def contributions(
     written["biases"] = nothing + readout.attention_bias
 
     scale = found.get(final_scale, 1.0)
-    parts = {name: stream / scale @ readout.matrix[:, digits] for name, stream in written.items()}
-    parts["biases"] += readout.bias[digits]
+    parts = {name: stream / scale @ readout.matrix[:, candidates] for name, stream in written.items()}
+    parts["biases"] += readout.bias[candidates]
     return parts
 
 
-def attribution(network: Network, count: int = PROBLEMS) -> Attribution:
-    problems, readout = network.sample(count), network.adapter.readout()
+def attribution(network: Network, count: int | None = None) -> Attribution:
+    problems, readout = network.sample(network.budget.size(_PROBLEMS, count)), network.adapter.readout()
     if readout is None:
         return Attribution(len(problems), pd.DataFrame(), None)
     encoded = network.encode(problems)
     parts = contributions(network, encoded, readout)
-    logits = network.run(encoded, at=encoded.positions.queries, vocabulary=network.layout.digit_tokens).logits
+    logits = network.run(encoded, at=encoded.positions.queries, vocabulary=encoded.candidates).logits
     error = (torch.stack(list(parts.values())).sum(0) - logits).abs().max().item()
     rows = []
     for name, part in parts.items():
-        lead = part.gather(-1, problems.answer.long()[:, : network.columns, None])[..., 0] - part.mean(-1)
+        lead = part.gather(-1, encoded.target_places[..., None])[..., 0] - part.mean(-1)
         for column in range(network.columns):
             rows.append({"component": name, "column": column, **mean_of(lead[:, column]).row("logit")})
     return Attribution(len(problems), pd.DataFrame(rows), error)

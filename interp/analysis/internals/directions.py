@@ -9,9 +9,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.analysis.internals import linear
-from interp.analysis.internals.pairs import PAIRS, Logits, Twins, carry_pairs
+from interp.analysis.internals.pairs import Logits, Twins, carry_pairs
 from interp.analysis.stats import Share
-from interp.subjects.ladder import Usual
 from interp.subjects.networks.edits import Shift
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Site
@@ -21,10 +20,10 @@ from interp.task.encoded import Encoded
 from interp.task.problems import Problems
 
 RANDOM_DIRECTIONS = 5
-_PROBE_PROBLEMS, _TRAIN_SHARE = Usual(3000), 0.7
+_PROBE_PROBLEMS, _TRAIN_SHARE = 3000, 0.7
 # "Used" must mean more than nudging a few borderline answers.
 _LEAST_FLIPPED = 0.1
-# With unrelated donors, a direction that held the digit would give the wanted one by luck one time in nine.
+# With unrelated donors, a direction that held the digit would give the wanted one by chance (1 in 9, in decimal).
 _LEAST_UNRELATED = 0.2
 
 
@@ -35,7 +34,7 @@ class DirectionSwap:
     table: pd.DataFrame  # by site
 
 
-def swap_direction(network: Network, column: int | None = None, count: int = PAIRS) -> DirectionSwap:
+def swap_direction(network: Network, column: int | None = None, count: int | None = None) -> DirectionSwap:
     """The swap is made in the probe's whitened coordinates, where every direction varies equally.
 
     A random direction there, moved by the same distance, is an equally natural change. Twins differ
@@ -58,7 +57,7 @@ def swap_direction(network: Network, column: int | None = None, count: int = PAI
         """Each pair is swapped both ways, but counts once: its two swaps are not independent."""
         return Share(round(twins.flipped(logits).hits / 2), len(pairs))
 
-    problems = network.sample(_PROBE_PROBLEMS)
+    problems = network.sample(network.budget.size(_PROBE_PROBLEMS))
     labels, train = problems.carry_in[:, pairs.column].long(), int(_TRAIN_SHARE * len(problems))
     view = linear.Whitened.of(at_query(network.encode(problems)), train)
     probes = linear.fit(view.train, labels[:train])
@@ -102,6 +101,7 @@ def swap_direction(network: Network, column: int | None = None, count: int = PAI
 def _strangers(network: Network, column: int, count: int) -> Twins:
     """Unrelated problems with opposite carries. The digit to flip to is the base's own, with the donor's carry."""
     base, donor = unrelated_pairs(network.sample(min(8 * count, sampling.MAX_PROBLEMS), seed=3), column, 2 * count)
-    change = donor.carry_in[:, column].int() - base.carry_in[:, column].int()
-    wanted = network.layout.tokens_of((base.answer[:, column] + change) % 10)[change != 0]
-    return replace(Twins.of(network, column, base[change != 0], donor[change != 0]), donor_digit=wanted)
+    differ = donor.carry_in[:, column] != base.carry_in[:, column]
+    base, donor = base[differ], donor[differ]
+    wanted = network.target(base, column, base.digit_with_carry(column, donor.carry_in[:, column]))
+    return replace(Twins.of(network, column, base, donor), donor_target=wanted)

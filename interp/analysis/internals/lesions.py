@@ -13,7 +13,7 @@ from interp.subjects.networks.run import Run
 from interp.subjects.networks.sites import Kind, Site
 
 _PROBLEMS = 1000
-_SLOW_SHARE = 10  # A slow network is run once for every part, so on a part of its usual sample.
+_ASKS = 10  # Each problem is asked again for every part, and for a slow network that counts as this many times.
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ def _removed_parts(baseline: Run, variant: Run) -> list[Site]:
 
 
 def _accuracy(network: Network) -> Share:
-    return Share.of(network.solves(network.sample(min(_PROBLEMS, network.affordable // _SLOW_SHARE))))
+    return Share.of(network.solves(network.sample(network.budget.size(_PROBLEMS, asks=_ASKS))))
 
 
 def _accuracy_without(network: Network, parts: Sequence[Site]) -> dict[str, Share]:

@@ -9,35 +9,36 @@ from torch import Tensor
 
 from interp.analysis.stats import Estimate, Share, mean_of
 from interp.errors import InputError, check_range
-from interp.subjects.ladder import Usual
 from interp.subjects.networks.network import Network
 from interp.task.counterfactuals import Pairs, minimal_pairs
 from interp.task.encoded import Encoded
 from interp.task.problems import Problems
 
-PAIRS = Usual(256)
-_SLOW_SHARE = 20  # A slow network is run once for every patch, so on a part of its usual sample.
+_PAIRS, _LEAST_PAIRS = 256, 10
+_ASKS = 20  # Each pair is run again for every patch, and for a slow network that counts as this many times.
 MAX_PAIRS = 2000
 
 Logits = Float[Tensor, "pair 1 token"]  # at the position that predicts the column
 
 
-def pairs_for(network: Network, column: int, count: int, nines: Collection[int]) -> Pairs:
+def pairs_for(network: Network, column: int, count: int, passing: Collection[int]) -> Pairs:
     """Both twins have the shape that the network is opened on."""
     everything = network.layout.padded and network.columns > network.digits and network.layout.operands_below is None
-    return minimal_pairs(network.digits, column, count, nines, None if everything else network.layout.has_usual_shape)
+    usable = None if everything else network.layout.has_usual_shape
+    return minimal_pairs(network.arithmetic, network.digits, column, count, passing, usable)
 
 
-def carry_pairs(network: Network, column: int | None, count: int, travel: int = 1) -> Pairs:
+def carry_pairs(network: Network, column: int | None, count: int | None, travel: int = 1) -> Pairs:
     """By default, for the highest column that has operands of its own, or the lowest that the carry can travel to."""
     if network.columns < 2:
         raise InputError(f"{network.name} is opened on sums of one digit, where no carry is used. Give it more digits.")
     check_range("The distance that the carry travels", travel, 1, network.columns - 1)
     column = max(travel, network.digits - 1) if column is None else column
     check_range("The column that the carry enters", column, travel, network.columns - 1)
-    check_range("The number of pairs", count, 10, MAX_PAIRS)
-    count = min(count, max(10, network.affordable // _SLOW_SHARE)) if isinstance(count, Usual) else count
-    return pairs_for(network, column, count, nines=range(column - travel + 1, column))
+    if count is None:
+        count = max(_LEAST_PAIRS, network.budget.size(_PAIRS, asks=_ASKS))
+    check_range("The number of pairs", count, _LEAST_PAIRS, MAX_PAIRS)
+    return pairs_for(network, column, count, passing=range(column - travel + 1, column))
 
 
 def given_pairs(network: Network, column: int | None, base: Sequence[str], donor: Sequence[str]) -> Pairs:
@@ -66,8 +67,8 @@ class Twins:
     base: Encoded
     donor: Encoded
     query: int
-    base_digit: Int[Tensor, "pair"]
-    donor_digit: Int[Tensor, "pair"]
+    base_target: Int[Tensor, "pair"]
+    donor_target: Int[Tensor, "pair"]
     base_logits: Logits
     donor_logits: Logits
 
@@ -81,8 +82,8 @@ class Twins:
             bases,
             donors,
             query,
-            base_digit=network.layout.tokens_of(base.answer[:, column]),
-            donor_digit=network.layout.tokens_of(donor.answer[:, column]),
+            base_target=bases.targets[:, column],
+            donor_target=donors.targets[:, column],
             base_logits=network.run(bases, at=[query]).logits,
             donor_logits=network.run(donors, at=[query]).logits,
         )
@@ -104,10 +105,10 @@ class Twins:
 
     def flipped(self, logits: Logits) -> Share:
         """Pairs whose answer goes from the base's right digit to the donor's."""
-        was_right = self.base_logits[:, 0].argmax(-1) == self.base_digit
-        return Share.of(was_right & (logits[:, 0].argmax(-1) == self.donor_digit))
+        was_right = self.base_logits[:, 0].argmax(-1) == self.base_target
+        return Share.of(was_right & (logits[:, 0].argmax(-1) == self.donor_target))
 
     def _moved(self, logits: Logits) -> Float[Tensor, "pair"]:
         """How much more these logits prefer the donor's digit to the base's than the unedited ones do."""
         change = (logits - self.base_logits)[:, 0]
-        return (change.gather(1, self.donor_digit[:, None]) - change.gather(1, self.base_digit[:, None]))[:, 0]
+        return (change.gather(1, self.donor_target[:, None]) - change.gather(1, self.base_target[:, None]))[:, 0]

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from interp.analysis.internals.attention import strongest_components
-from interp.analysis.internals.pairs import PAIRS, Twins, carry_pairs, pairs_for
+from interp.analysis.internals.pairs import Twins, carry_pairs, pairs_for
 from interp.analysis.stats import Share
 from interp.progress import announce
 from interp.subjects.networks.edits import Paste
@@ -41,7 +41,7 @@ class Patching:
 
 
 def patch(
-    network: Network, column: int | None = None, count: int = PAIRS, travel: int = 1, qkv: bool = False
+    network: Network, column: int | None = None, count: int | None = None, travel: int = 1, qkv: bool = False
 ) -> Patching:
     pairs = carry_pairs(network, column, count, travel)
     return replace(patch_pairs(network, pairs, travel, qkv), routes=_routes(network, pairs.column, len(pairs)))
@@ -95,8 +95,7 @@ def _sites(network: Network, qkv: bool) -> list[Site]:
 def _positions_near(encoded: Encoded, columns: range) -> list[int]:
     positions, far = encoded.positions, set()
     if encoded.length > _ALL_POSITIONS_UP_TO:
-        answer = [query + 1 for query in positions.queries]
-        for by_column in (positions.a, positions.b, answer):
+        for by_column in (positions.a, positions.b, positions.answer):
             far |= {position for column, position in enumerate(by_column) if column not in columns}
     return [position for position in range(encoded.length) if position not in far]
 
@@ -104,17 +103,17 @@ def _positions_near(encoded: Encoded, columns: range) -> list[int]:
 def _routes(network: Network, column: int, count: int) -> Routes | None:
     """Is the carry computed from the operands, or read off the previous answer digit?
 
-    That digit betrays the carry when it passes through a 9: the column below, ones-first, or the
+    That digit betrays the carry when a column passes it on: the column below, ones-first, or the
     column itself, highest-first. There the two sources can be made to disagree.
     """
     through = column - 1 if network.order == "ones-first" else column
     if not 0 < through < network.digits or network.layout.answer_at:
         return None
-    pairs = pairs_for(network, column, count, nines=[through])
+    pairs = pairs_for(network, column, count, passing=[through])
     if not len(pairs):
         return None
     asked, twins = Problems.join([pairs.carry, pairs.plain]), Problems.join([pairs.plain, pairs.carry])
-    said = network.teacher_forced(asked, answers_of=twins).digits[:, column]
+    said = network.teacher_forced(asked, shown=twins.answer).digits[:, column]
     return Routes(
         operands=Share.of(said == asked.answer[:, column]), forged_digit=Share.of(said == twins.answer[:, column])
     )

@@ -43,7 +43,7 @@ class PositionSource:
 def embeds_position(network: Network) -> bool:
     """Whether one token, repeated, enters the model differently at different positions."""
     encoded, site = network.encode(network.sample(1)), Site(Kind.INPUT)
-    repeated = encoded.with_tokens(torch.full_like(encoded.tokens, network.layout.digit_tokens[0]))
+    repeated = encoded.with_tokens(torch.full_like(encoded.tokens, encoded.candidates[0]))
     entering = network.read(repeated, [site])[site]
     return not torch.allclose(entering, entering[:, :1])
 

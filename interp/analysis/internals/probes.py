@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from interp.analysis.internals import geometry, linear
@@ -15,19 +15,26 @@ from interp.analysis.internals.outputs import stream_vectors
 from interp.analysis.internals.position import position_sample
 from interp.errors import InputError, check_range, choose, shorten
 from interp.progress import announce
-from interp.subjects.ladder import Usual
 from interp.subjects.networks.adapter import Stream
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Site
 from interp.task import sampling
 from interp.task.encoded import Tokens
 from interp.task.layout import Layout
-from interp.task.problems import Problems, to_texts
+from interp.task.problems import Problems
+from interp.task.variables import every_pair, pair_number, variable
 
-FEATURES = ("carry-in", "carry-out", "sum-is-9", "column-sum", "position")
+# Each of these features is a schoolbook variable, of the probed column or of the one below it.
+_VARIABLES = {
+    "carry-in": ("carry_out", 1),
+    "carry-out": ("carry_out", 0),
+    "sum-is-9": ("passes", 0),
+    "column-sum": ("sum", 0),
+}
+FEATURES = (*_VARIABLES, "position")
 CONTROLS = ("untrained", "tokens", "control")
 CONTROL_HIGHS = {control: f"{control}_high" for control in CONTROLS}  # the upper end of each one's interval
-PROBLEMS = Usual(4000)
+_PROBLEMS, _LEAST_PROBLEMS = 4000, 100
 _TRAIN_SHARE = 0.6
 
 _MOST_CLASSES = 40
@@ -42,7 +49,7 @@ class _Task:
     feature: str
     column: int | None
     labels: Labels
-    control: Labels  # as many classes, but assigned at random to the 100 digit pairs
+    control: Labels  # as many classes, but assigned at random to the pairs of digits
     subsets: dict[str, Bool[Tensor, "row"]] = field(default_factory=dict)
 
 
@@ -69,7 +76,7 @@ def probe(
     features: Sequence[str] = FEATURES,
     columns: Sequence[int] | None = None,
     components: bool = False,
-    count: int = PROBLEMS,
+    count: int | None = None,
     functions: Mapping[str, Labeller] | None = None,
     at_operands: bool = True,
 ) -> Probing:
@@ -78,8 +85,9 @@ def probe(
     columns = sorted(set(range(network.columns) if columns is None else columns))
     for column in columns:
         check_range("The column", column, 0, network.columns - 1)
-    check_range("The number of problems", count, 100, sampling.MAX_PROBLEMS)
-    problems = network.sample(count)
+    if count is not None:
+        check_range("The number of problems", count, _LEAST_PROBLEMS, sampling.MAX_PROBLEMS)
+    problems = network.sample(network.budget.size(_PROBLEMS, count))
     encoded, train = network.encode(problems), int(_TRAIN_SHARE * len(problems))
     sites = network.anatomy.stream + (network.anatomy.components if components else [])
     models = (network, network.untrained())
@@ -122,7 +130,7 @@ def probe(
         scores=scores,
         at_operands=pd.DataFrame(operand_rows),
         given_away=_given_away(problems[train:], network.layout, scores),
-        embeddings=None if embeddings is None else embeddings[list(network.layout.digit_tokens)],
+        embeddings=None if embeddings is None else embeddings[encoded.candidates],
         carry_cloud=geometry.carry_cloud(problems, columns, trained),
     )
 
@@ -136,29 +144,28 @@ def _one_hot(tokens: Tokens) -> Float[Tensor, "problem indicator"]:
     return indicators[:, indicators.any(0)].float()
 
 
-def _scrambled(by_pair: Shaped[Tensor, "100"], problems: Problems, column: int) -> Labels:
-    order = torch.randperm(100, generator=sampling.generator(column))
-    return by_pair.long()[order][10 * problems.a[:, column].long() + problems.b[:, column]]
+def _scrambled(labels: Labels, problems: Problems, column: int) -> Labels:
+    """These labels, dealt out at random among the pairs of digits that a column can have."""
+    order = torch.randperm(len(every_pair(problems.arithmetic)), generator=sampling.generator(column))
+    return labels[order % len(labels)][pair_number(problems)[:, column]]
 
 
 def _column_tasks(problems: Problems, column: int) -> Iterator[_Task]:
     """A sum-9 column passes on the carry it is given, so there its own digits cannot tell the carry."""
-    pair_sum = (torch.arange(10)[:, None] + torch.arange(10)).flatten()
-    for feature, source in (("carry-in", column - 1), ("carry-out", column)):
+    pairs = every_pair(problems.arithmetic)
+    for feature, (name, below) in _VARIABLES.items():
+        source = column - below
         if 0 <= source < problems.digits:
-            subsets = {"sum-9": problems.column_sum[:, source] == 9} if source else {}
-            labels = problems.carry_in[:, source + 1].long()
-            yield _Task(feature, column, labels, _scrambled(pair_sum > 9, problems, source), subsets)
-    if column < problems.digits:
-        sums = problems.column_sum[:, column].long()
-        yield _Task("sum-is-9", column, (sums == 9).long(), _scrambled(pair_sum == 9, problems, column))
-        yield _Task("column-sum", column, sums, _scrambled(pair_sum, problems, column))
+            labels, by_pair = (variable(name, these).long() for these in (problems, pairs))
+            is_carry = name == "carry_out" and source > 0
+            subsets = {"sum-9": variable("passes", problems)[:, source].bool()} if is_carry else {}
+            yield _Task(feature, column, labels[:, source], _scrambled(by_pair[:, 0], problems, source), subsets)
 
 
 def _labels(name: str, function: Labeller, problems: Problems) -> Labels:
     classes: dict[Hashable, int] = {}
     labels = []
-    for a, b in zip(map(int, to_texts(problems.a)), map(int, to_texts(problems.b)), strict=True):
+    for a, b in problems.numbers():
         try:
             labels.append(classes.setdefault(function(a, b), len(classes)))
         except Exception as error:
@@ -174,13 +181,7 @@ def _labels(name: str, function: Labeller, problems: Problems) -> Labels:
 
 
 def _own_task(name: str, labels: Labels, problems: Problems, column: int) -> _Task:
-    """The control deals the first hundred problems' labels out among a column's digit pairs."""
-    return _Task(
-        name,
-        column,
-        labels,
-        _scrambled(labels[torch.arange(100) % len(labels)], problems, min(column, problems.digits - 1)),
-    )
+    return _Task(name, column, labels, _scrambled(labels, problems, min(column, problems.digits - 1)))
 
 
 def _score(
@@ -228,8 +229,8 @@ def _score_position(models: Sequence[Network], problems: Problems, sites: Sequen
     untrained, _ = position_sample(models[1], problems, sites)
     everyone, digits = torch.arange(len(problems)), problems.digits
     column = labels % digits if models[0].layout.operand_order == "ones-first" else digits - 1 - labels % digits
-    pairs = Problems(problems.a[everyone, column, None], problems.b[everyone, column, None])
-    task = _Task("position", None, labels, _scrambled(torch.arange(100) % (2 * digits), pairs, 0))
+    pairs = problems.with_operands(problems.a[everyone, column, None], problems.b[everyone, column, None])
+    task = _Task("position", None, labels, _scrambled(torch.arange(2 * digits), pairs, 0))
     token = torch.where(labels[:, None] < digits, pairs.a, pairs.b)
     return _score([task], trained, untrained, _one_hot(token), int(_TRAIN_SHARE * len(problems)))
 

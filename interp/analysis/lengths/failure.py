@@ -20,7 +20,7 @@ from interp.task.marking import Marks, Sum
 CAUSES = ("ending", "carry", "diluted", "misaligned")
 _NEARLY_AS_MUCH = 0.8
 _PROBLEMS, _SEED = 1000, 3  # The remedies are tried on problems of their own.
-_CALLS_PER_PROBLEM = 3
+_ASKS, _ASKS_IF_OPENED = 3, 10  # about how often the remedies ask each problem
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _first_failure(subject: Subject, scores: Scores) -> Failure | None:
     digits = first[kind]
     if isinstance(subject, Predictions):
         marks = subject.marks.select((operand_lengths(subject.marks)["longer"] == digits).to_numpy())
-        tried = [remedies.forgive_the_ending(marks.sums(np.arange(len(marks.rows)))), *_shorter_carries(marks)]
+        tried = [remedies.forgive_the_ending(marks), *_shorter_carries(marks)]
     else:
         assert isinstance(subject, Adder)
         marks, tried = _experiment(subject, kind, digits, trained[-1] if trained else digits - 1)
@@ -97,14 +97,14 @@ def _has_an_ending(subject: Subject) -> bool:
 
 def _experiment(adder: Adder, kind: str, digits: int, holding: int) -> tuple[Marks, list[Remedy]]:
     asked = adder.at_length(digits)
-    count = min(_PROBLEMS, adder.affordable // 10, max(1, adder.calls_left // _CALLS_PER_PROBLEM))
+    count = max(1, adder.budget.size(_PROBLEMS, asks=_ASKS_IF_OPENED if isinstance(adder, Network) else _ASKS))
     problems = problems_of(asked, kind, digits, count, _SEED)
     # Writing out a wrong answer takes a pass for each digit, and of a network's, one example is enough.
     written = problems[~asked.solves(problems)][:1] if _has_an_ending(asked) else problems
     marks, _ = ask(asked, written if len(written) else problems[:1])
     tried = [remedies.restart_the_carry(asked, problems)]
     if not _has_an_ending(asked):
-        tried.append(remedies.forgive_the_ending(marks.sums(np.arange(len(marks.rows)))))
+        tried.append(remedies.forgive_the_ending(marks))
     if isinstance(asked, Network) and asked.causal and holding > 0:
         of_one_shape = problems[asked.layout.has_usual_shape(problems)]
         tried += remedies.inside(asked, asked.at_length(holding), of_one_shape) if len(of_one_shape) else ()

@@ -16,9 +16,10 @@ from interp.subjects.ladder import Adder
 from interp.subjects.networks.edits import Edit, Paste, Scale
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
+from interp.task.arithmetic import Arithmetic
 from interp.task.counterfactuals import with_cascade_changed
-from interp.task.encoded import Encoded, Positions
-from interp.task.marking import Sum
+from interp.task.encoded import Encoded, Positions, Shown
+from interp.task.marking import Marks, Sum
 from interp.task.problems import Problems
 
 _SIGNIFICANT = 0.001
@@ -60,19 +61,22 @@ class Remedy:
         return self.mends >= _MUST_MEND and self.treated.chance_of_exceeding(self.control) < _SIGNIFICANT
 
 
-def ends_in_the_wrong_place(answer: Sum) -> bool:
+def ends_in_the_wrong_place(answer: Sum, arithmetic: Arithmetic) -> bool:
     """The right digits, but cut short or running on, at either end."""
-    if answer.said in (None, answer.truth):
+    if answer.said is None or answer.said == answer.truth:
         return False
-    shorter, longer = sorted((str(answer.said), str(answer.truth)), key=len)
-    is_a_part = longer.startswith(shorter) or longer.endswith(shorter)
-    return is_a_part and 2 * len(shorter) >= min(len(longer), len(str(answer.truth)))
+    right = arithmetic.spelled(answer.truth)
+    shorter, longer = sorted((arithmetic.spelled(answer.said), right), key=len)
+    is_a_part = shorter in (longer[: len(shorter)], longer[-len(shorter) :])
+    return is_a_part and 2 * len(shorter) >= min(len(longer), len(right))
 
 
-def forgive_the_ending(sums: Sequence[Sum]) -> Remedy:
+def forgive_the_ending(marks: Marks) -> Remedy:
     """For an adder that cannot be opened. It is a reading of the answers, and no intervention."""
+    sums = marks.sums(range(len(marks.rows)))
     right = sum(answer.said == answer.truth for answer in sums)
-    return Remedy("ending", Share(right, len(sums)), Share(right + sum(map(ends_in_the_wrong_place, sums)), len(sums)))
+    forgiven = sum(ends_in_the_wrong_place(answer, marks.arithmetic) for answer in sums)
+    return Remedy("ending", Share(right, len(sums)), Share(right + forgiven, len(sums)))
 
 
 def restart_the_carry(adder: Adder, problems: Problems) -> Remedy:
@@ -83,10 +87,8 @@ def restart_the_carry(adder: Adder, problems: Problems) -> Remedy:
 def _right_digits(network: Network, problems: Problems, edits: Sequence[Edit] = ()) -> Bool[Tensor, "problem column"]:
     """Teacher-forced, and choosing among the digits alone."""
     encoded = network.encode(problems)
-    at, digits = encoded.positions.queries, network.layout.digit_tokens
-    return (
-        network.run(encoded, edits=edits, at=at, vocabulary=digits).logits.argmax(-1) == problems.answer[:, : len(at)]
-    )
+    logits = network.run(encoded, edits=edits, at=encoded.positions.queries, vocabulary=encoded.candidates).logits
+    return logits.argmax(-1) == encoded.target_places
 
 
 def _right_answers(network: Network, problems: Problems, edits: Sequence[Edit] = ()) -> Share:
@@ -118,7 +120,7 @@ def _realign(network: Network, holding: Network, problems: Problems) -> Remedy:
         before.append(_right_digits(network, some))
         after.append(_right_digits(network, some, edits))
         finds.append(_finds_its_column(network, some))
-        found.append(_finds_its_column(holding, Problems(some.a[:, : holding.digits], some.b[:, : holding.digits])))
+        found.append(_finds_its_column(holding, some.lowest(holding.digits)))
     control, treated = (Share.of(torch.cat(right).flatten()) for right in (before, after))
 
     at_errors = torch.cat(finds)[~torch.cat(before)[:, : network.digits]]
@@ -156,7 +158,7 @@ def _as_in_a_shorter_sum(encoded: Encoded, holding: Network) -> list[Edit]:
     for window in range(last_window + 1):
         places = _places(long, short, window, encoded.length - 3 * last_window)
         theirs = torch.nonzero(window_of[places] == window)[:, 0]
-        for site, seen in holding.read(Encoded(encoded.tokens[:, places], short), sites).items():
+        for site, seen in holding.read(Shown(encoded.tokens[:, places], short), sites).items():
             if site.kind is Kind.PATTERN:
                 seen = seen.new_zeros(*seen.shape[:-1], encoded.length).index_copy(-1, places, seen)
             whole = pasted.setdefault(site, seen.new_zeros(len(encoded), encoded.length, *seen.shape[2:]))
@@ -183,5 +185,5 @@ def _places(long: Positions, short: Positions, window: int, length: int) -> Int[
     places = dict(zip(signs(short), signs(long), strict=True))
     places |= zip(short.a, long.a[window:], strict=False)
     places |= zip(short.b, long.b[window:], strict=False)
-    places |= {own + 1: other + 1 for own, other in zip(short.queries, long.queries[window:], strict=False)}
+    places |= zip(short.answer, long.answer[window:], strict=False)
     return torch.tensor([places[position] for position in range(length)])

@@ -15,6 +15,7 @@ from interp.progress import announce
 from interp.subjects.ladder import Adder
 from interp.subjects.networks.network import Network
 from interp.task import sampling
+from interp.task.arithmetic import Arithmetic
 from interp.task.counterfactuals import with_shorter_operand
 from interp.task.hashing import is_held_out
 from interp.task.marking import Marks
@@ -24,7 +25,7 @@ KINDS = ("uniform", "cascades", "unlike")
 HOLDS = 0.99  # A length fails if its accuracy is shown to be under this.
 _USUAL_PROBLEMS, _LEAST_PROBLEMS = 500, 20
 _PROBLEMS_AFTER_A_COLLAPSE = 50
-_SHARE_OF_CALLS = 0.8  # The rest are for explaining the failure.
+_SHARE = 0.8  # of a budget. The rest is for explaining the failure.
 _USUAL_LONGEST, _TIMES_ITS_OWN = 20, 3
 
 
@@ -54,26 +55,26 @@ class Scores:
 
 def problems_of(adder: Adder, kind: str, digits: int, count: int, seed: int = 0) -> Problems:
     """Held out, and with an operand of exactly this length. There may be fewer than `count`."""
-    problems = _drawn(kind, digits, count, seed)
+    problems = _drawn(adder.arithmetic, kind, digits, count, seed)
     return (problems[adder.layout.expresses(problems)] if isinstance(adder, Network) else problems)[:count]
 
 
 @lru_cache(maxsize=512)
 @torch.inference_mode(False)
-def _drawn(kind: str, digits: int, count: int, seed: int) -> Problems:
+def _drawn(arithmetic: Arithmetic, kind: str, digits: int, count: int, seed: int) -> Problems:
     if kind == "cascades":
-        return sampling.of_depth(digits, digits, count, seed)
+        return sampling.of_depth(arithmetic, digits, arithmetic.deepest_carry(digits), count, seed)
     if kind == "unlike":
-        return _unlike(digits, count, seed)
-    return _of_full_length(sampling.uniform(digits, 2 * count, seed))
+        return _unlike(arithmetic, digits, count, seed)
+    return _of_full_length(sampling.uniform(arithmetic, digits, 2 * count, seed))
 
 
 def _of_full_length(problems: Problems) -> Problems:
     return problems if problems.digits == 1 else problems[(problems.a[:, -1] > 0) & (problems.b[:, -1] > 0)]
 
 
-def _unlike(digits: int, count: int, seed: int) -> Problems:
-    problems = sampling.random_problems(16 * count if digits > 1 else 0, digits, sampling.generator(seed))
+def _unlike(arithmetic: Arithmetic, digits: int, count: int, seed: int) -> Problems:
+    problems = sampling.random_problems(arithmetic, digits, 16 * count if digits > 1 else 0, sampling.generator(seed))
     if not len(problems):
         return problems
     problems = with_shorter_operand(_of_full_length(problems))
@@ -94,8 +95,8 @@ def score(adder: Adder, up_to: int | None, count: int | None) -> Scores:
     if count is not None:
         check_range("The number of problems", count, 1, sampling.MAX_PROBLEMS)
     lengths, may_save = _lengths(adder, up_to), count is None
-    count = count or max(_LEAST_PROBLEMS, min(_USUAL_PROBLEMS, adder.affordable // len(lengths)))
-    count = min(count, int(_SHARE_OF_CALLS * adder.calls_left / (len(KINDS) * len(lengths))))
+    count = count or max(_LEAST_PROBLEMS, adder.budget.size(_USUAL_PROBLEMS, asks=len(lengths)))
+    count = adder.budget.size(_USUAL_PROBLEMS, count, asks=len(KINDS) * len(lengths), share=_SHARE)
     if not count:
         raise InputError(f"--calls is too few for {len(lengths)} lengths. Raise it, or lower --up-to.")
     shares: dict[str, dict[int, Share]] = {kind: {} for kind in KINDS}

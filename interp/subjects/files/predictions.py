@@ -16,6 +16,7 @@ from interp.subjects.files.columns import Columns, Skipped
 from interp.subjects.files.options import Reading
 from interp.subjects.ladder import Subject
 from interp.task.answers import read_answers
+from interp.task.arithmetic import DECIMAL
 from interp.task.layout import Order
 from interp.task.marking import Marks, mark
 from interp.task.problems import Problems, to_digits
@@ -104,7 +105,8 @@ def _mark(columns: Columns, answers: FileAnswers, rows: Sequence[int], order: Or
         rows_of[max(length, least)].append(row)
     parts = []
     for digits, alike in sorted(rows_of.items()):
-        problems = Problems(*(to_digits([columns.problems[row][side] for row in alike], digits) for side in (0, 1)))
+        a, b = (to_digits([columns.problems[row][side] for row in alike], digits) for side in (0, 1))
+        problems = Problems(a, b, DECIMAL)
         unfinished = [index for index, row in enumerate(alike) if row in answers.unfinished]
         said = read_answers([answers.said[row] for row in alike], digits, unfinished=unfinished)
         parts.append(mark(problems, said, order))

@@ -12,6 +12,7 @@ from jaxtyping import Bool, Int
 from torch import Tensor
 
 from interp.task.answers import Answers, read_answers
+from interp.task.arithmetic import DIGIT_TYPE, Digits
 from interp.task.encoded import Positions, Tokens
 from interp.task.layout import NOT_A_DIGIT, Layout
 from interp.task.problems import Problems
@@ -21,17 +22,12 @@ Choices = Callable[[Tokens, int, Positions], Int[Tensor, "problem query"]]
 Rows = Int[Tensor, "row"]
 
 
-def teacher_forced(choices: Choices, layout: Layout, problems: Problems, answers_of: Problems | None) -> Answers:
+def teacher_forced(choices: Choices, layout: Layout, problems: Problems, shown: Digits | None) -> Answers:
     def of_one_shape(rows: Rows) -> Answers:
-        encoded = layout.batch(problems[rows])
+        encoded = layout.batch(problems[rows], None if shown is None else shown[rows])
         positions, tokens = encoded.positions, encoded.tokens
         if layout.answer_at:
             return Answers(*layout.decode(choices(tokens, 0, positions)[:, list(layout.answer_at)], problems.digits))
-        if answers_of is not None:
-            shown = answers_of.answer[rows, : len(positions.queries)]
-            tokens = F.pad(tokens, (0, 1))
-            tokens[:, [query + 1 for query in positions.queries]] = layout.tokens_of(shown)
-            tokens = tokens[:, :-1]
         return Answers(*layout.decode(choices(tokens, positions.prompt_length - 1, positions), problems.digits))
 
     return _gathered(layout, problems, of_one_shape)
@@ -67,7 +63,7 @@ def would_generate(choices: Choices, layout: Layout, problems: Problems) -> Bool
 
 
 def _gathered(layout: Layout, problems: Problems, answer: Callable[[Rows], Answers]) -> Answers:
-    digits = torch.full((len(problems), problems.digits + 1), NOT_A_DIGIT, dtype=torch.int8)
+    digits = torch.full((len(problems), problems.digits + 1), NOT_A_DIGIT, dtype=DIGIT_TYPE)
     ended, asked = torch.zeros(len(problems), dtype=torch.bool), torch.zeros(len(problems), dtype=torch.bool)
     for rows in layout.by_shape(problems):
         part = answer(rows)

@@ -14,7 +14,7 @@ from interp.subjects.networks.hooked import copy_with_taps
 from interp.subjects.networks.models import LentModel
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Anatomy
-from interp.task.encoded import Encoded, Tokens
+from interp.task.encoded import Shown, Tokens
 
 
 @dataclass
@@ -37,7 +37,7 @@ class EditedNetwork(Network):
     ) -> None:
         """`remake` gives the edits for the original at another length or with other weights, if they depend on that."""
         super().__init__(name, original.layout, original.anatomy)
-        self.affordable, self.longest = original.affordable, original.longest
+        self.budget, self.longest = original.budget, original.longest
         self.trained_lengths, self.layout_note = original.trained_lengths, original.layout_note
         self.config, self.trained_here, self.hint = original.config, original.trained_here, original.hint
         self._original, self._unmasked, self._remake = original, unmasked, remake
@@ -109,7 +109,7 @@ class EditedNetwork(Network):
 
         def taps_for(tokens: Tokens) -> list[Tap]:
             digits = self.length_of(tokens)
-            batch = Encoded(tokens, self.layout.at_length(digits).positions())
+            batch = Shown(tokens, self.layout.at_length(digits).positions())
             return [tap for edit in edits_at(digits) for tap in edit.taps(batch, slice(None))]
 
         sites = {tap.site for tap in taps_for(self.encode(self.sample(1)).tokens)}

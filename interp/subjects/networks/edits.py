@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int, Shaped
 from torch import Tensor
 
 from interp.subjects.networks.sites import Kind, Site
-from interp.task.encoded import Encoded
+from interp.task.encoded import Shown
 
 Activation = Float[Tensor, "problem position *rest"]
 # Some positions; or a mask over the activation's first axes; or None for everywhere.
@@ -36,7 +36,7 @@ class Edit(ABC):
         """Nothing before this layer is changed, so a run may start there."""
 
     @abstractmethod
-    def taps(self, batch: Encoded, rows: slice) -> list[Tap]:
+    def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         """A large input is run in batches. `rows` says which part of it `batch` is."""
 
 
@@ -52,7 +52,7 @@ class Paste(Edit):
     def first_layer(self) -> int:
         return self.site.layer or 0
 
-    def taps(self, batch: Encoded, rows: slice) -> list[Tap]:
+    def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         def paste(activation: Activation) -> Activation:
             pasted = activation.clone()
             where = _index(self.at, rows)
@@ -74,7 +74,7 @@ class Blend(Edit):
     def first_layer(self) -> int:
         return self.site.layer or 0
 
-    def taps(self, batch: Encoded, rows: slice) -> list[Tap]:
+    def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         return [Tap(self.site, lambda activation: activation.lerp(self.donor[rows], self.share[:, None]))]
 
 
@@ -90,7 +90,7 @@ class Shift(Edit):
     def first_layer(self) -> int:
         return self.site.layer or 0
 
-    def taps(self, batch: Encoded, rows: slice) -> list[Tap]:
+    def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         def shift(activation: Activation) -> Activation:
             shifted = activation.clone()
             position = self.position if isinstance(self.position, int) else self.position[rows]
@@ -109,7 +109,7 @@ class Scale(Edit):
     def first_layer(self) -> int:
         return self.site.layer or 0
 
-    def taps(self, batch: Encoded, rows: slice) -> list[Tap]:
+    def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         return [Tap(self.site, lambda activation: activation * self.factor)]
 
 
@@ -124,7 +124,7 @@ class BlockLinks(Edit):
     def first_layer(self) -> int:
         return self.layer
 
-    def taps(self, batch: Encoded, rows: slice) -> list[Tap]:
+    def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         return [Tap(Site(Kind.SCORES, self.layer), lambda scores: scores.masked_fill(self.links, -torch.inf))]
 
 
@@ -141,7 +141,7 @@ class PasteLinks(Edit):
     def first_layer(self) -> int:
         return self.layer
 
-    def taps(self, batch: Encoded, rows: slice) -> list[Tap]:
+    def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         seen: dict[Kind, Tensor] = {}
 
         def carried(pattern: Tensor, values: Tensor) -> Tensor:

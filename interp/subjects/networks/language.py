@@ -24,12 +24,13 @@ from interp.progress import announce
 from interp.subjects.functions import FunctionAdder
 from interp.subjects.ladder import Adder
 from interp.subjects.networks.modules.adapter import Call, Logits, Named
-from interp.subjects.networks.modules.network import ModuleNetwork, affordable
+from interp.subjects.networks.modules.network import ModuleNetwork, budget_for
 from interp.task import sampling
 from interp.task.answers import Answers
+from interp.task.arithmetic import DECIMAL
 from interp.task.encoded import Tokens
 from interp.task.layout import Layout, TaskSpec
-from interp.task.problems import Problems, to_texts
+from interp.task.problems import Problems
 
 _BATCH = 64
 _SPARE_TOKENS = 4  # beyond the longest sum: for a space, commas, and to see a runaway answer
@@ -55,11 +56,11 @@ def load(name: str, digits: int, prompt: str | None) -> Adder:
         )
     writer = _Writer(*_download(name), prompt, digits)
     asked = _TextAdder(Path(name).name, writer, digits)
-    if (
-        seconds := writer.seconds_per_problem() * asked.affordable
-    ) > _WORTH_AN_ESTIMATE and asked.affordable < sampling.MAX_PROBLEMS:
+    sample = asked.budget.per_sample
+    seconds = writer.seconds_per_problem() * sample
+    if seconds > _WORTH_AN_ESTIMATE and sample < sampling.MAX_PROBLEMS:
         warnings.warn(
-            f"{asked.name} takes about {seconds:.0f} s for a sample of {asked.affordable:,} problems here. A verdict "
+            f"{asked.name} takes about {seconds:.0f} s for a sample of {sample:,} problems here. A verdict "
             "takes some five samples' time, and patching and lesions some twenty.",
             stacklevel=4,
         )
@@ -127,8 +128,7 @@ class _Writer:
 
     def __init__(self, model: Any, tokenizer: Any, prompt: str, digits: int) -> None:
         self.model, self.tokenizer, self.prompt, self.digits = model, tokenizer, prompt, digits
-        problems = sampling.random_problems(40, digits, sampling.generator(0))
-        self._examples = [(int(a), int(b)) for a, b in zip(to_texts(problems.a), to_texts(problems.b), strict=True)]
+        self._examples = sampling.random_problems(DECIMAL, digits, 40, sampling.generator(0)).numbers()
         prompts = [self._prompt_tokens(a, b) for a, b in [*self._examples, (0, 0)]]
         self.prefix = list(os.path.commonprefix([tokens[:-1] for tokens in prompts]))
         with torch.no_grad():
@@ -216,13 +216,13 @@ class _TextAdder(Adder):
             return [match[1] if (match := _NUMBER.match(text)) else f"text: {text}" for text in texts]
 
         self.name, self.digits, self.order = name, digits, "highest-first"
-        self.affordable = affordable(writer.model)
+        self.budget = budget_for(writer.model)
         self._function = FunctionAdder(add, digits, batched=True)
 
     def answer(self, problems: Problems) -> Answers:
         answers = self._function.answer(problems)
         if stop := self._function.stop:  # The answers so far are kept, so asking again goes on from there.
-            self._function.stop = None
+            self._function.resume()
             raise KeyboardInterrupt if stop.interrupted else InputError(stop.reason)
         return answers
 

@@ -16,7 +16,7 @@ from interp.subjects.networks.edited import EditedNetwork
 from interp.subjects.networks.edits import Activation, BlockLinks, Edit, Links, Paste, PasteLinks, Tap
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
-from interp.task.encoded import Encoded
+from interp.task.encoded import Shown
 from interp.task.hashing import fingerprint, mix
 
 MODES = ("zero", "mean", "resample")
@@ -27,7 +27,7 @@ _PART = re.compile(
     r"(?P<links>future|column(?P<column>\d+)|(?P<queries>\d+(?:,\d+)*)to(?P<keys>\d+(?:,\d+)*))?"
 )
 
-LinkMask = Callable[[Encoded], Bool[Tensor, "query key"]]
+LinkMask = Callable[[Shown], Bool[Tensor, "query key"]]
 
 
 def lesion(network: Network, parts: Sequence[str], mode: str = "zero") -> Network:
@@ -49,13 +49,13 @@ class _Cut(Edit):
     """An edit that is worked out anew for each batch, since a lesioned model can be asked anything."""
 
     layer: int
-    edit_for: Callable[[Encoded], Edit]
+    edit_for: Callable[[Shown], Edit]
 
     @property
     def first_layer(self) -> int:
         return self.layer
 
-    def taps(self, batch: Encoded, rows: slice) -> list[Tap]:
+    def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         return self.edit_for(batch).taps(batch, slice(None))
 
 
@@ -70,7 +70,7 @@ def cut_site(network: Network, site: Site, mode: str) -> Edit:
 def cut_links(network: Network, layer: int, heads: Sequence[int], mask: LinkMask, mode: str) -> Edit:
     """Zero blocks the links. The other modes keep them, but replace the values that they carry."""
 
-    def links(batch: Encoded) -> Links:
+    def links(batch: Shown) -> Links:
         chosen = torch.zeros(batch.length, network.anatomy.heads, batch.length, dtype=torch.bool)
         chosen[:, heads] = mask(batch)[:, None]
         return chosen
@@ -81,12 +81,12 @@ def cut_links(network: Network, layer: int, heads: Sequence[int], mask: LinkMask
     return _Cut(layer, lambda batch: PasteLinks(layer, links(batch), values(batch)))
 
 
-def _prompt_keys(batch: Encoded) -> Int[Tensor, "problem"]:
+def _prompt_keys(batch: Shown) -> Int[Tensor, "problem"]:
     """A problem's donor follows from its prompt, so it is the same in every batch and decoding step."""
     return fingerprint(batch.tokens[:, : batch.positions.prompt_length])
 
 
-def _stand_in(network: Network, site: Site, mode: str) -> Callable[[Encoded], Activation]:
+def _stand_in(network: Network, site: Site, mode: str) -> Callable[[Shown], Activation]:
     """What replaces an activation: zeros, its mean at each position, or another problem's."""
     donors = network.sample(_DONORS, _DONOR_SEED)
     pool = network.read(network.encode(donors[:1] if mode == "zero" else donors), [site])[site]
@@ -100,7 +100,7 @@ def _stand_in(network: Network, site: Site, mode: str) -> Callable[[Encoded], Ac
     return lambda batch: pool[_prompt_keys(batch) % len(pool), : batch.length]
 
 
-def _position_stand_in(network: Network, mode: str) -> Callable[[Encoded], Activation]:
+def _position_stand_in(network: Network, mode: str) -> Callable[[Shown], Activation]:
     """Position embeddings are the same in every problem, so mean and resample go over positions."""
     embeddings = network.adapter.position_embeddings()
     if embeddings is None:
@@ -144,7 +144,7 @@ def _read_links(network: Network, match: re.Match[str]) -> LinkMask:
     if match["column"]:
         column = _index("The column", match["column"], network.digits)
 
-        def to_the_column(batch: Encoded) -> Bool[Tensor, "query key"]:
+        def to_the_column(batch: Shown) -> Bool[Tensor, "query key"]:
             keys = batch.positions.a[column : column + 1] + batch.positions.b[column : column + 1]
             return _links_between(batch, range(batch.length), keys).fill_diagonal_(False)
 
@@ -155,7 +155,7 @@ def _read_links(network: Network, match: re.Match[str]) -> LinkMask:
     return lambda batch: _links_between(batch, queries, keys)
 
 
-def _links_between(batch: Encoded, queries: Sequence[int], keys: Sequence[int]) -> Bool[Tensor, "query key"]:
+def _links_between(batch: Shown, queries: Sequence[int], keys: Sequence[int]) -> Bool[Tensor, "query key"]:
     positions = torch.arange(batch.length)
     return torch.isin(positions, torch.tensor(queries))[:, None] & torch.isin(positions, torch.tensor(keys))
 

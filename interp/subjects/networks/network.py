@@ -11,6 +11,7 @@ from torch import Tensor
 
 from interp.errors import InputError, shorten
 from interp.progress import announce
+from interp.subjects.budget import Budget
 from interp.subjects.ladder import Adder
 from interp.subjects.networks import decoding
 from interp.subjects.networks.adapter import Adapter, Pass, Stream
@@ -19,7 +20,8 @@ from interp.subjects.networks.edits import Activation, Edit, Tap
 from interp.subjects.networks.sites import Anatomy, Kind, Site
 from interp.task import hints, sampling
 from interp.task.answers import Answers
-from interp.task.encoded import Encoded, Positions, Tokens
+from interp.task.arithmetic import Digits
+from interp.task.encoded import Encoded, Positions, Shown, Tokens
 from interp.task.hints import Hint
 from interp.task.layout import MAX_DIGITS, Layout
 from interp.task.problems import Problems
@@ -47,7 +49,8 @@ class Network(Adder):
         # Its name is wherever its accuracy is, so that is where a hint is owned up to.
         self._name = name if hint == "none" else f"{name} (given {hints.in_words(hint)})"
         self.layout, self._anatomy, self.hint = layout, anatomy, hint
-        self.digits, self.order = layout.digits, layout.order
+        self.digits, self.order, self.arithmetic = layout.digits, layout.order, layout.arithmetic
+        self.budget = Budget()
         self._device = device  # where its answers are computed; it is opened on the CPU
         self.longest = layout.digits if layout.has_one_length else layout.max_digits or MAX_DIGITS
 
@@ -118,7 +121,7 @@ class Network(Adder):
 
     def sample(self, count: int, seed: int = 0) -> Problems:
         """Held-out problems to open it on. They all have one shape."""
-        problems = sampling.uniform_among(self.digits, self.sample_size(count), self.layout.has_usual_shape, seed)
+        problems = sampling.uniform_among(self.arithmetic, self.digits, count, self.layout.has_usual_shape, seed)
         if not len(problems):
             raise InputError(f"The layout of {self.name} allows next to no problem of full length. Check its digits.")
         return problems
@@ -132,9 +135,15 @@ class Network(Adder):
                 )
         return problems
 
-    def encode(self, problems: Problems) -> Encoded:
-        """Teacher-forced input, for problems of one shape."""
-        return self.layout.batch(problems)
+    def encode(self, problems: Problems, answer: Digits | None = None) -> Encoded:
+        """Teacher-forced input for problems of one shape, with the right answer or with the digits of another."""
+        return self.layout.batch(problems, answer)
+
+    def target(self, problems: Problems, column: int, digit: Int[Tensor, "problem"]) -> Int[Tensor, "problem"]:
+        """The token that would write this digit in `column`, in an answer that is otherwise right."""
+        answer = problems.answer.clone()
+        answer[:, column] = digit
+        return self.encode(problems, answer).targets[:, column]
 
     def tokens(self, *problems: str) -> Tokens:
         """Teacher-forced input for problems such as "999+1": the whole right sum without its last token."""
@@ -148,7 +157,7 @@ class Network(Adder):
 
     def run(
         self,
-        encoded: Encoded,
+        encoded: Shown,
         *,
         read: Sequence[Site] = (),
         edits: Sequence[Edit] = (),
@@ -178,7 +187,7 @@ class Network(Adder):
             return Trace(torch.cat(logits), recorder.activations())
 
     @torch.no_grad()
-    def read(self, encoded: Encoded, sites: Sequence[Site], at: Sequence[int] | None = None) -> dict[Site, Activation]:
+    def read(self, encoded: Shown, sites: Sequence[Site], at: Sequence[int] | None = None) -> dict[Site, Activation]:
         """Activations alone, so the pass ends at the last layer that is read."""
         if not sites:
             raise InputError(f"Nothing that this needs was found in {self.name}. Name its blocks in import_model.")
@@ -191,7 +200,7 @@ class Network(Adder):
             adapter.forward(Pass(encoded.tokens[rows], taps, at=[0], stop=stop))
         return recorder.activations()
 
-    def streams(self, encoded: Encoded) -> dict[int, Stream]:
+    def streams(self, encoded: Shown) -> dict[int, Stream]:
         """What each layer after the first is handed, for `run` to start from."""
         sites = {layer: Site(Kind.STREAM_OUT, layer - 1) for layer in range(1, self.anatomy.layers)}
         if not sites or not self.adapter.resumes:
@@ -199,7 +208,7 @@ class Network(Adder):
         found = self.read(encoded, list(sites.values()))
         return {layer: found[site] for layer, site in sites.items()}
 
-    def _taps(self, edits: Sequence[Edit], batch: Encoded, rows: slice) -> list[Tap]:
+    def _taps(self, edits: Sequence[Edit], batch: Shown, rows: slice) -> list[Tap]:
         taps = [tap for edit in edits for tap in edit.taps(batch, rows)]
         for tap in taps:
             self.require(tap.site)
@@ -214,7 +223,7 @@ class Network(Adder):
         widest = max(anatomy.mlp_width, anatomy.width, anatomy.heads * (length + anatomy.prefix_length))
         activations = _BATCH_NUMBERS["cpu" if self._device == "cpu" else "accelerator"] // (length * widest)
         size = max(1, min(activations, _BATCH_LOGITS // (max(1, logit_positions) * anatomy.vocabulary)))
-        is_slow = self.affordable < sampling.MAX_PROBLEMS and count > size
+        is_slow = self.budget.per_sample < sampling.MAX_PROBLEMS and count > size
         for start in range(0, count, size):
             yield slice(start, start + size)
             if is_slow:
@@ -228,7 +237,7 @@ class Network(Adder):
         return (self if digits == self.digits else self.at_length(digits))._logits(tokens, first, positions)
 
     def _logits(self, tokens: Tokens, first: int, positions: Positions | None) -> Float[Tensor, "problem query token"]:
-        encoded = Encoded(tokens, positions or self.layout.positions())
+        encoded = Shown(tokens, positions or self.layout.positions())
         return self.run(encoded, at=range(encoded.length)[first:]).logits
 
     def choices(self, tokens: Tokens, first: int, positions: Positions | None = None) -> Int[Tensor, "problem query"]:
@@ -236,8 +245,8 @@ class Network(Adder):
         batches = self.batches(len(tokens), tokens.shape[1] - first)
         return torch.cat([self._logits(tokens[rows], first, positions).argmax(-1) for rows in batches])
 
-    def teacher_forced(self, problems: Problems, answers_of: Problems | None = None) -> Answers:
-        return decoding.teacher_forced(self.choices, self.layout, problems, answers_of)
+    def teacher_forced(self, problems: Problems, shown: Digits | None = None) -> Answers:
+        return decoding.teacher_forced(self.choices, self.layout, problems, shown)
 
     def answer(self, problems: Problems) -> Answers:
         return decoding.free_running(self.choices, self.layout, problems, self.causal)

@@ -8,6 +8,7 @@ from planted import by_column, column_sum, drops_beyond, drops_into, luck, right
 
 import interp
 from interp.task import sampling
+from interp.task.arithmetic import DECIMAL
 from interp.task.building import built_to_fit, fitting
 
 
@@ -91,7 +92,7 @@ def test_depths_come_from_asking_at_every_depth():
 
 
 def test_problems_that_are_built_to_fit_a_rule_do_and_vary_elsewhere():
-    when, pool = {"column": (2, 2), "sum": (9, 9), "travel": (2, 2)}, sampling.uniform(5, 2000)
+    when, pool = {"column": (2, 2), "sum": (9, 9), "travel": (2, 2)}, sampling.uniform(DECIMAL, 5, 2000)
     built = built_to_fit(when, pool[fitting(when, pool).nonzero()[0][:1]], 200, seed=0)
     assert (built.column_sum[:, 1:3] == 9).all()
     assert (built.column_sum[:, 0] > 9).all()

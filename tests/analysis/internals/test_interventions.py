@@ -10,6 +10,7 @@ from interp.model import hooked
 from interp.subjects.networks.edits import Paste
 from interp.subjects.networks.models import LiveNetwork
 from interp.task import sampling
+from interp.task.arithmetic import DECIMAL
 from interp.task.counterfactuals import minimal_pairs
 from interp.task.hashing import is_held_out
 from interp.task.problems import Problems
@@ -17,7 +18,7 @@ from interp.task.problems import Problems
 
 @pytest.mark.parametrize(("digits", "column"), [(1, 1), (3, 1), (3, 2), (3, 3), (12, 6)])
 def test_minimal_pairs_differ_in_one_carry_and_one_answer_digit(digits, column):
-    pairs = minimal_pairs(digits, column, 200)
+    pairs = minimal_pairs(DECIMAL, digits, column, 200)
     only = torch.arange(digits + 1) == column
     assert ((pairs.carry.carry_in != pairs.plain.carry_in) == only).all()
     assert ((pairs.carry.answer != pairs.plain.answer) == only).all()
@@ -25,7 +26,7 @@ def test_minimal_pairs_differ_in_one_carry_and_one_answer_digit(digits, column):
 
 
 def test_patching_everything_restores_the_clean_logits_and_nothing_changes_none(baseline):
-    pairs = minimal_pairs(3, 2, 100)
+    pairs = minimal_pairs(DECIMAL, 3, 2, 100)
     twins = Twins.of(baseline, 2, pairs.plain, pairs.carry)
     for site in baseline.anatomy.stream:
         everything, nothing = (
@@ -40,7 +41,7 @@ def test_patching_everything_restores_the_clean_logits_and_nothing_changes_none(
 def test_patching_equals_transformer_lens_on_the_same_pairs(baseline):
     from transformer_lens import patching
 
-    pairs, layout, model = minimal_pairs(3, 2, 50), baseline.layout, baseline.model
+    pairs, layout, model = minimal_pairs(DECIMAL, 3, 2, 50), baseline.layout, baseline.model
     clean, corrupted = layout.inputs(pairs.carry), layout.inputs(pairs.plain)
 
     def difference(logits):
@@ -68,7 +69,9 @@ def scripted(run, read_carry):
 
     def remember(_, inputs):
         seen["tokens"] = inputs[0]
-        seen["problems"] = Problems(*(inputs[0][:, [layout.operands(c)[side] for c in range(3)]] for side in (0, 1)))
+        seen["problems"] = Problems(
+            *(inputs[0][:, [layout.operands(c)[side] for c in range(3)]] for side in (0, 1)), DECIMAL
+        )
 
     def write(stream, hook):
         stream = stream.clone()
@@ -113,14 +116,14 @@ def test_forging_the_previous_digit_shows_where_the_carry_comes_from(baseline):
 def test_direct_logit_attribution_sums_to_the_logits(tmp_path, settings):
     run = interp.train(steps=8, learning_rate=0.1, device="cpu", out=tmp_path, **settings)
     for model in (run, interp.lesion(run, "L1H0", mode="mean")):
-        encoded = run.encode(sampling.uniform(3, 20))
+        encoded = run.encode(sampling.uniform(DECIMAL, 3, 20))
         total = sum(attribution.contributions(model, encoded, model.adapter.readout()).values())
         torch.testing.assert_close(total, model.logits(encoded.tokens)[:, run.layout.queries, :10], atol=1e-4, rtol=0)
 
 
 def test_a_head_is_credited_with_what_its_removal_takes_from_the_logits(tmp_path):
     run = interp.train(layers=1, heads=2, mlp=False, layernorm=False, steps=30, device="cpu", out=tmp_path)
-    encoded = run.encode(sampling.uniform(3, 20))
+    encoded = run.encode(sampling.uniform(DECIMAL, 3, 20))
     lost = run.logits(encoded.tokens) - interp.lesion(run, "L0H1").logits(encoded.tokens)
     parts = attribution.contributions(run, encoded, run.adapter.readout())
     torch.testing.assert_close(parts["L0H1"], lost[:, run.layout.queries, :10], atol=1e-4, rtol=0)
@@ -147,6 +150,6 @@ def test_logits_that_are_no_sum_of_parts_are_not_split(baseline, setting):
 
 
 def test_the_logit_lens_ends_at_the_models_own_answers(one_layer_highest_first):
-    run, problems = one_layer_highest_first, sampling.uniform(3, 500)
+    run, problems = one_layer_highest_first, sampling.uniform(DECIMAL, 3, 500)
     own = (run.teacher_forced(problems).digits == problems.answer).float().mean(0)
     assert interp.logit_lens(run).table.query("site == 'L0 post'")["accuracy"].tolist() == pytest.approx(own.tolist())

@@ -11,6 +11,7 @@ from interp.subjects.networks.models import LiveNetwork, SpecNetwork
 from interp.subjects.networks.plain import PlainAdapter
 from interp.subjects.networks.sites import Kind, Site
 from interp.task import sampling
+from interp.task.arithmetic import DECIMAL
 from interp.task.layout import TaskSpec
 
 LAYOUT = TaskSpec(digits=2).layout
@@ -29,7 +30,7 @@ def test_every_site_reads_and_edits_as_in_the_hooked_transformer(spec, unmasked,
     anatomy = plain.anatomy
     sites = [Site(kind) for kind in ONCE if kind in anatomy.kinds]
     sites += anatomy.in_each_layer(*(kind for kind in Kind if kind not in ONCE))
-    base, donor = (plain.encode(sampling.uniform(2, 6, seed)) for seed in (0, 1))
+    base, donor = (plain.encode(sampling.uniform(DECIMAL, 2, 6, seed)) for seed in (0, 1))
     edited = data.draw(st.sampled_from(sites))
 
     def traced(network):

@@ -11,7 +11,6 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
-from interp.analysis.behaviour import chance
 from interp.analysis.diagnosis import inside
 from interp.analysis.diagnosis.case import LEAST_ERRORS, Case
 from interp.analysis.diagnosis.claim import Claim, Control, Evidence
@@ -20,6 +19,7 @@ from interp.subjects.ladder import Adder
 from interp.subjects.networks.edits import Paste
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind
+from interp.task import chance
 from interp.task.counterfactuals import with_plain_carry
 from interp.task.problems import Problems
 
@@ -52,7 +52,7 @@ class Carry(Evidence):
 
 def propose(case: Case) -> Iterator[Claim]:
     """Nothing is fitted here, so every distinct problem can serve as a test."""
-    errors = chance.first_errors(case.marks.cells)
+    errors = chance.first_errors(case.marks.arithmetic, case.marks.cells)
     errors = errors[errors["column"] > 0]
     lower, top = errors[~errors["top"]], errors[errors["top"] & errors["carry_like"]]
     top = top if _adds_the_column_below(case, top) else top[:0]
@@ -172,7 +172,7 @@ def _patched_right(
     """By layer: how often the digit is right with the twin's attention output at the predicting position."""
     encoded, everyone = network.encode(problems), torch.arange(len(problems))
     queries = encoded.positions.queries
-    right = network.layout.tokens_of(problems.answer[everyone, column])
+    right = encoded.targets[everyone, column]
     at_query = torch.arange(encoded.length) == torch.tensor(queries)[column, None]
     donors = network.read(network.encode(twins), network.anatomy.in_each_layer(Kind.ATTENTION))
     shares = {}

@@ -62,10 +62,8 @@ def _digits_right(network: Network, problems: Problems) -> Share:
 
 def _copies_forged_digit(network: Network, problems: Problems) -> Share:
     """Each problem has another column forged, and by another amount."""
-    encoded, everyone = network.encode(problems), torch.arange(len(problems))
+    everyone = torch.arange(len(problems))
     column, amount = everyone % problems.digits, 1 + everyone // problems.digits % 9
-    query = torch.tensor(encoded.positions.queries)[column]
-    forgery = network.layout.tokens_of((problems.answer[everyone, column] + amount) % 10)
-    tokens = network.layout.encode(problems)
-    tokens[everyone, query + 1] = forgery
-    return Share.of(network.choices(tokens[:, :-1], 0)[everyone, query] == forgery)
+    shown = problems.answer.clone()
+    shown[everyone, column] = ((shown[everyone, column] + amount) % 10).to(shown.dtype)
+    return Share.of((network.teacher_forced(problems, shown).digits == shown)[everyone, column])

@@ -39,7 +39,7 @@ def propose(case: Case) -> Iterator[Claim]:
         unchanged = _unchanged_between_twins(case, said)
     if unchanged.low < _LEAST_UNCHANGED:
         return
-    if adder and adder.calls_left > 2 * fits.sum():
+    if adder and adder.budget.left > 2 * fits.sum():
         same, asked = _same_answer(adder, case.problems_at(np.flatnonzero(fits)))
         fits[case.wrong] = (same | ~asked).numpy()
 

@@ -125,7 +125,7 @@ def _confusing_swaps(case: Case, adder: Adder, wrong: pd.DataFrame) -> list[Swap
     near = [other for other in range(adder.digits) if 0 < abs(other - source) <= _REACH]
     pairs = [(Place(own, source), Place(operand, other)) for own in "ab" for operand in "ab" for other in near]
     # Half of the calls that are left may go to the first look, in all columns together.
-    first_look = min(_FIRST_LOOK, adder.calls_left // (4 * _MOST_COLUMNS * max(1, len(pairs))))
+    first_look = min(_FIRST_LOOK, adder.budget.left // (4 * _MOST_COLUMNS * max(1, len(pairs))))
     finding, unseen = wrong[case.finding[wrong["row"]]], wrong[case.unseen[wrong["row"]]]
     found = []
     for own, other in pairs if first_look >= _LEAST_TRIALS // 2 else ():
@@ -158,7 +158,7 @@ def _stays(case: Case, adder: Adder, wrong: pd.DataFrame, changed: Problems, own
     if not len(wrong):
         return np.zeros(0, dtype=bool), np.zeros(0, dtype=bool)
     problems = case.problems_at(wrong["row"])
-    answers = adder.teacher_forced(changed, answers_of=problems)
+    answers = adder.teacher_forced(changed, shown=problems.answer)
     tried = (answers.asked & (own.of(changed) != own.of(problems))).numpy()
     said = answers.digits.numpy()[np.arange(len(wrong)), wrong["column"]]
     return tried & (said == wrong["said"].to_numpy()), tried

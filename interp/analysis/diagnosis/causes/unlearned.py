@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from interp.analysis.behaviour import chance
 from interp.analysis.diagnosis import inside
 from interp.analysis.diagnosis.case import Case
 from interp.analysis.diagnosis.claim import Claim, Evidence
 from interp.analysis.diagnosis.responses import response
 from interp.analysis.stats import Share
 from interp.subjects.networks.network import Network
+from interp.task import chance
 from interp.task.counterfactuals import Place
 
 # Skill is the share of the way from shuffled answers (0) to perfect ones (1).
@@ -63,7 +63,7 @@ def propose(case: Case) -> Iterator[Claim]:
         return
     guessed: dict[ColumnPlace, _Guessed] = {}
     learned: dict[int, Share] = {}
-    for (column, top), total, hits, luck in chance.digit_scores(usable).itertuples():
+    for (column, top), total, hits, luck in chance.digit_scores(case.marks.arithmetic, usable).itertuples():
         right = Share(hits, total)
         if right.high < luck + _MOST_SKILL_OF_A_GUESS * (1 - luck):
             here = usable[(usable["column"] == column) & (usable["top"] == top)]

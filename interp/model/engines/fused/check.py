@@ -61,7 +61,7 @@ def fault_of(path: Path) -> str | None:
     if _sensitive_sums() != before:
         return "loading it changes the floating-point arithmetic of the whole process"
 
-    tokens = _LAYOUT.encode(sampling.uniform(_LAYOUT.digits, _PROBLEMS))[None]
+    tokens = _LAYOUT.encode(sampling.uniform(_LAYOUT.arithmetic, _LAYOUT.digits, _PROBLEMS))[None]
     for spec in _SPECS:
         candidate, reference = _Candidate(spec, library), HookedEngine(spec, _LAYOUT, "cpu")
         weights = _generic_weights(reference)

@@ -86,7 +86,7 @@ class FusedEngine(Engine):
     def __init__(self, spec: ModelSpec, layout: Layout, device: str) -> None:
         super().__init__(spec, layout, device)
         self._size = count_parameters(self.parameters)
-        self._hint_labels = label_count(spec.hint, layout.longest.digits)
+        self._hint_labels = label_count(spec.hint, layout.longest)
 
     @classmethod
     def obstacle(cls, spec: ModelSpec, layout: Layout, device: str) -> str | None:

@@ -7,6 +7,7 @@ import torch
 from torch.nn import Module
 
 from interp.errors import InputError, shorten
+from interp.subjects.budget import Budget
 from interp.subjects.networks.adapter import Adapter
 from interp.subjects.networks.changes import Fingerprint, module_fingerprint
 from interp.subjects.networks.modules.adapter import Call, ModuleAdapter, Named, plain_call
@@ -19,8 +20,9 @@ from interp.task.problems import Problems
 _USUAL_WORK, _LEAST_PROBLEMS = 6e10, 200
 
 
-def affordable(module: Module) -> int:
-    return max(_LEAST_PROBLEMS, int(_USUAL_WORK / max(1, sum(weight.numel() for weight in module.parameters()))))
+def budget_for(module: Module) -> Budget:
+    weights = max(1, sum(weight.numel() for weight in module.parameters()))
+    return Budget(per_sample=max(_LEAST_PROBLEMS, int(_USUAL_WORK / weights)))
 
 
 class ModuleNetwork(Network):
@@ -35,7 +37,7 @@ class ModuleNetwork(Network):
         call_of: Callable[[Module], Call] = plain_call,
         prefix: int = 0,
     ) -> None:
-        examples = layout.inputs(sampling.uniform_among(layout.digits, 20, layout.has_usual_shape))
+        examples = layout.inputs(sampling.uniform_among(layout.arithmetic, layout.digits, 20, layout.has_usual_shape))
         try:
             self._adapter = ModuleAdapter(module, call_of(module), examples, named, prefix)
         except InputError:
@@ -46,7 +48,7 @@ class ModuleNetwork(Network):
                 f"{shorten(error, 200)}. Check the layout's digits and ids, and that it takes tokens alone."
             ) from error
         super().__init__(name, layout, self._adapter.anatomy)
-        self.config, self.affordable = {}, affordable(module)
+        self.config, self.budget = {}, budget_for(module)
         self._opened_with, self._as_opened = (named, call_of, prefix), module_fingerprint(module)
         if max(layout.digit_tokens) >= self.anatomy.vocabulary:
             raise InputError(f"The module has logits for only {self.anatomy.vocabulary} tokens. Correct digit_tokens.")
@@ -54,8 +56,8 @@ class ModuleNetwork(Network):
     def _change_length(self, digits: int) -> None:
         """A module does not say how many positions it has, so it is tried."""
         super()._change_length(digits)
-        nines = torch.full((1, digits), 9, dtype=torch.int8)
-        tokens = self.layout.inputs(Problems(nines, nines))
+        largest = self.arithmetic.base**digits - 1
+        tokens = self.layout.inputs(Problems.of([(largest, largest)], digits, self.arithmetic))
         try:
             self.logits(tokens, tokens.shape[1] - 1)
         except Exception as error:

@@ -7,40 +7,43 @@ expectation over all shuffles is computed exactly, from how often each digit is 
 import numpy as np
 import pandas as pd
 
+from interp.task.arithmetic import Arithmetic
+
 # A column, and whether it is the problem's top one: a top digit is only ever 0 or 1.
 PLACE = ["column", "top"]
 
 
-def rate_said(cells: pd.DataFrame, of: pd.DataFrame, digit: pd.Series) -> np.ndarray:
+def rate_said(arithmetic: Arithmetic, cells: pd.DataFrame, of: pd.DataFrame, digit: pd.Series) -> np.ndarray:
     """For each cell in `of`, how often `digit` is said at its place among all `cells`."""
 
     def place(frame: pd.DataFrame) -> np.ndarray:
         return 2 * frame["column"].to_numpy(np.int32) + frame["top"].to_numpy()
 
-    said = cells["said"].to_numpy()
-    slots = place(cells) * 11 + np.where((said >= 0) & (said <= 9), said, 10)
-    counts = np.bincount(slots, minlength=(place(cells).max() + 1) * 11).reshape(-1, 11)
+    said, outcomes = cells["said"].to_numpy(), arithmetic.base + 1  # The last outcome is anything that is no digit.
+    slots = place(cells) * outcomes + np.where(arithmetic.is_digit(said), said, arithmetic.base)
+    counts = np.bincount(slots, minlength=(place(cells).max() + 1) * outcomes).reshape(-1, outcomes)
     return (counts / np.maximum(counts.sum(1, keepdims=True), 1)).astype(np.float32)[place(of), digit.to_numpy()]
 
 
-def digit_scores(cells: pd.DataFrame) -> pd.DataFrame:
+def digit_scores(arithmetic: Arithmetic, cells: pd.DataFrame) -> pd.DataFrame:
     """By place: how many digits there are, how many are right, and the share right when shuffled."""
-    scored = cells[PLACE].assign(right=cells["said"] == cells["truth"], chance=rate_said(cells, cells, cells["truth"]))
+    scored = cells[PLACE].assign(
+        right=cells["said"] == cells["truth"], chance=rate_said(arithmetic, cells, cells, cells["truth"])
+    )
     return scored.groupby(PLACE).agg(total=("right", "size"), hits=("right", "sum"), chance=("chance", "mean"))
 
 
-def first_errors(cells: pd.DataFrame) -> pd.DataFrame:
+def first_errors(arithmetic: Arithmetic, cells: pd.DataFrame) -> pd.DataFrame:
     """The cells of first errors that are digits.
 
     `carry_like` marks dropped and spurious carries, and `chance` is how likely a wrong shuffled digit
     is to be one. `mirror` marks the opposite slip, which no mistaken carry can cause.
     """
     errors = cells[cells["first"] & (cells["said"] >= 0)]
-    slip, above_ones = np.where(errors["carry_in"], -1, 1), errors["column"] > 0
-    slipped = (errors["truth"] + slip) % 10
-    wrong = np.maximum(1 - rate_said(cells, errors, errors["truth"]), 1e-6)
+    slipped, above_ones = arithmetic.with_opposite_carry(errors["truth"], errors["carry_in"]), errors["column"] > 0
+    wrong = np.maximum(1 - rate_said(arithmetic, cells, errors, errors["truth"]), 1e-6)
     return errors.assign(
         carry_like=above_ones & (errors["said"] == slipped),
-        mirror=above_ones & (errors["said"] == (errors["truth"] - slip) % 10),
-        chance=above_ones * np.minimum(1, rate_said(cells, errors, slipped) / wrong),
+        mirror=above_ones & (errors["said"] == arithmetic.with_opposite_carry(errors["truth"], ~errors["carry_in"])),
+        chance=above_ones * np.minimum(1, rate_said(arithmetic, cells, errors, slipped) / wrong),
     )

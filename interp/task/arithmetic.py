@@ -1,0 +1,121 @@
+"""The rules of the arithmetic that a model is asked to do. Nothing outside `task/` knows them.
+
+Subtraction has the same parts as addition, so both use addition's words: a column's "sum" is then the
+difference of its digits, and a "carry" is a borrow.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import numpy as np
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+Digits = Int[Tensor, "*problem column"]
+DIGIT_TYPE = torch.int16
+
+# What a column does to a carry. 3 + 4 stops one, 4 + 5 passes on whatever it is given, and 5 + 6 starts one.
+STOPS, PASSES, STARTS = 0, 1, 2
+
+Values = TypeVar("Values", int, Tensor, np.ndarray)
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """Its methods work alike on whole numbers, tensors and arrays."""
+
+    base: int = 10
+    operation: Literal["add", "subtract"] = "add"
+
+    @property
+    def direction(self) -> int:
+        """Which way b, and a carry, move a digit."""
+        return 1 if self.operation == "add" else -1
+
+    @property
+    def symbol(self) -> str:
+        return "+" if self.operation == "add" else "-"
+
+    def result(self, a: Values, b: Values) -> Values:
+        """Of two whole numbers, their answer. Of two digits, their column's sum."""
+        return a + self.direction * b
+
+    @property
+    def column_sums(self) -> range:
+        """Every sum that a column can have."""
+        return range(2 * self.base - 1) if self.operation == "add" else range(1 - self.base, self.base)
+
+    @property
+    def passing_sum(self) -> int:
+        """The sum of a column that passes a carry on: 9 in decimal addition, and 0 in subtraction."""
+        return self.base - 1 if self.operation == "add" else 0
+
+    def excess(self, column_sum: Values) -> Values:
+        """How far a sum is past the passing one. A column starts a carry if this is above 0."""
+        return self.direction * (column_sum - self.passing_sum)
+
+    def second_digit(self, a: Values, excess: Values | int = 0) -> Values:
+        """The digit of b that gives a column this excess. By default the column passes a carry on."""
+        return self.direction * (self.passing_sum - a) + excess
+
+    def moved(self, digit: Values, carries: Values | int) -> Values:
+        """The digit after this many more carries come in; or fewer, if the number is negative."""
+        return (digit + self.direction * carries) % self.base
+
+    def slip(self, said: Values, truth: Values) -> Values:
+        """How much too high a digit is, counted round the base: in decimal, one too low is a slip of 9."""
+        return (said - truth) % self.base
+
+    def with_opposite_carry(self, digit: Values, carried: Values) -> Values:
+        """The digit if its carry were dropped, or if one came in where none does."""
+        return self.moved(digit, 1 - 2 * carried)
+
+    def is_digit(self, values: Values) -> Values:
+        return (values >= 0) & (values < self.base)
+
+    @property
+    def chance(self) -> float:
+        """How often a guessed digit is right."""
+        return 1 / self.base
+
+    @property
+    def chance_among_wrong(self) -> float:
+        """How often a guessed digit that is wrong is one particular wrong digit."""
+        return 1 / (self.base - 1)
+
+    def count_problems(self, digits: int) -> int:
+        """In subtraction, a is never less than b."""
+        numbers = self.base**digits
+        return numbers**2 if self.operation == "add" else numbers * (numbers + 1) // 2
+
+    def deepest_carry(self, digits: int) -> int:
+        """A borrow never leaves the top column."""
+        return digits if self.operation == "add" else digits - 1
+
+    def number(self, digits: Sequence[int]) -> int:
+        """The whole number that has these digits, the ones first."""
+        total = 0
+        for digit in reversed(digits):
+            total = total * self.base + digit
+        return total
+
+    def spelled(self, number: int) -> list[int]:
+        """The digits of a whole number as it is written: the highest first, and with no leading zero."""
+        digits = [number % self.base]
+        while number := number // self.base:
+            digits.append(number % self.base)
+        return digits[::-1]
+
+    def numbers(self, digits: Int[Tensor, "problem column"]) -> list[int]:
+        return [self.number(row) for row in digits.tolist()]
+
+    def digits_of(self, numbers: Iterable[int], width: int) -> Int[Tensor, "problem column"]:
+        """The lowest `width` digits of each whole number."""
+        places = [self.base**column for column in range(width)]
+        rows = [[number // place % self.base for place in places] for number in numbers]
+        return torch.tensor(rows, dtype=DIGIT_TYPE).view(-1, width)
+
+
+DECIMAL = Arithmetic()
