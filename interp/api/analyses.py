@@ -8,7 +8,7 @@ from pydantic import SkipValidation
 from interp.analysis.behaviour import breakdown
 from interp.analysis.behaviour import influence as influences
 from interp.analysis.behaviour.observation import observe
-from interp.analysis.diagnosis import verdict
+from interp.analysis.diagnosis import explain as diagnosis
 from interp.analysis.diagnosis.context import context
 from interp.analysis.internals import attention, directions, learning, lesions, patching, probes
 from interp.analysis.internals import attribution as logits
@@ -73,14 +73,18 @@ def explain(
     calls: int | None = None,
     sums_below: int | None = None,
     batched: bool = False,
+    evidence: bool = False,
     **reading: Any,
 ) -> Result:
-    """The causes of an adder's errors, ranked, with evidence. Takes the same sources as `carry_breakdown`."""
+    """What an adder computes instead of the sum, and when. Takes the same sources as `carry_breakdown`.
+
+    Its sentences are few, unless `evidence` asks for all of them. Its JSON is the same either way.
+    """
     asking = {"digits": digits, "calls": calls, "sums_below": sums_below, "batched": batched}
 
     def analyse(subject: Subject) -> Result:
-        found = verdict.explain(observe(subject, problems, share=verdict.SHARE_OF_CALLS))
-        return verdict_view.show(found, context(found))
+        found = diagnosis.explain(observe(subject, problems, share=diagnosis.SHARE_OF_CALLS))
+        return verdict_view.show(found, context(found), evidence)
 
     return analysed(as_subject(source, asking, reading), analyse)
 

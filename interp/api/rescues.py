@@ -6,7 +6,7 @@ from typing import Any
 
 from interp.analysis.behaviour.accuracy import evaluate
 from interp.analysis.behaviour.observation import observe
-from interp.analysis.diagnosis.verdict import explain
+from interp.analysis.diagnosis.explain import explain
 from interp.analysis.internals.learning import LEARNED
 from interp.analysis.rescue import judge
 from interp.api.arguments import Device, PathLike

@@ -26,7 +26,8 @@ from interp.views import influence as influence_view
 from interp.views import rules as rules_view
 from interp.views import verdict as verdict_view
 from interp.views.attention_maps import maps_figure
-from interp.views.models import with_notes
+from interp.views.causes import headline
+from interp.views.models import notes
 from interp.views.words import listing, share_of
 
 Panel = dict[str, Any]
@@ -84,17 +85,17 @@ def _example(network: Network, found: Attention) -> dict[str, Any]:
     return {"sum": worked, "key": "maps", "caption": caption, "figures": maps}
 
 
-def brief_panel(measured: Measured, with_rules: bool = True) -> Panel:
+def brief_panel(measured: Measured) -> Panel:
     """The verdict alone, which is quick to make."""
     verdict = measured.verdict
-    worded = with_notes(verdict_view.show(verdict, measured.context, with_rules), [measured.adder])
+    claim = f"Verdict: {verdict.cause}. {headline(verdict)}"
     return {
         "cause": verdict.cause,
-        "headline": verdict_view.headline(verdict),
+        "headline": headline(verdict),
         "sum": asdict(verdict.example[1]) if verdict.example else None,
         "accuracy": share_of(verdict.seen.accuracy),
         "all_right": verdict.seen.accuracy.value == 1,
-        "verdict": worded.summary,
+        "verdict": [claim, *verdict_view.all_evidence(verdict, measured.context), *notes([measured.adder])],
     }
 
 
@@ -103,14 +104,18 @@ def full_panel(measured: Measured) -> Panel:
     errors, mapped = carry_breakdown(verdict.seen), influence_view.show(adder, influence(adder))
     errors_shown = breakdown.show(errors)
     sections = {
-        "depth": _section([breakdown.depth_sentence(errors)], charts(errors_shown, ["depth", "sum-below", "errors"])),
-        "columns": _section([], charts(errors_shown, ["column"])),
+        "depth": _section(
+            list(breakdown.depth_sentences(errors)), charts(errors_shown, ["depth", "sum-below", "errors"])
+        ),
+        "columns": _section(
+            list(breakdown.column_sentences(errors)), charts(errors_shown, ["column", "difference", "digits"])
+        ),
         "influence": _section(mapped.summary, charts(mapped, ["influence"])),
     }
-    panel = brief_panel(measured, with_rules=False)
+    panel = brief_panel(measured)
     panel |= {"model": playground.model_data(adder), "leading": _LEADING.get(verdict.cause, ()), "sections": sections}
-    if verdict.rules:
-        sections["rules"] = _section([rules_view.sentence(rule) for rule in verdict.rules], [])
+    if rules := [finding.rule for finding in verdict.with_rules if finding.rule]:
+        sections["rules"] = _section(list(map(rules_view.with_its_name, rules)), [])
     if measured.lengths:
         by_length = lengths.show(adder, measured.lengths)
         sections["lengths"] = _section(by_length.summary, charts(by_length, ["lengths"]))

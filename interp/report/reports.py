@@ -32,7 +32,7 @@ class StudyReport:
 
     def result(self, page: Path | None, table: Path | None, moves: Sequence[keeping.Move] = ()) -> Result:
         """`page` and `table` are where the report and the table of runs were written, if they were."""
-        paths = {"report": page and str(page), "results": table and str(table)}
+        paths = {"report": str(page) if page else None, "results": str(table) if table else None}
         return overview.overview(self.plan, self.summaries, paths, moves)
 
     def page(self) -> str:

@@ -10,7 +10,7 @@ from interp.analysis.behaviour.observation import observe
 from interp.analysis.circuits.circuit import Circuit, count_parts, find_circuit
 from interp.analysis.circuits.comparison import wiring
 from interp.analysis.diagnosis.context import context
-from interp.analysis.diagnosis.verdict import explain
+from interp.analysis.diagnosis.explain import explain
 from interp.analysis.internals.learning import steps_to_learn
 from interp.analysis.lengths.failure import lengths
 from interp.analysis.stats import Share
@@ -19,7 +19,7 @@ from interp.study.plan import Cell
 from interp.subjects.ladder import Adder, require
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
-from interp.views.verdict import headline
+from interp.views.causes import headline
 
 _MANY_ERRORS = 0.25  # the share for which a second cause is listed
 _MOST_PARTS = 1500  # A larger model's circuit takes minutes.
@@ -63,7 +63,7 @@ def measures(run: Run, measured: Measured) -> dict[str, Any]:
     assert seen.problems
     assert seen.forced is not None
     forced = Share.of(seen.forced.correct(seen.problems))
-    values = {
+    values: dict[str, Any] = {
         "free_running": seen.accuracy.value,
         "free_running_low": seen.accuracy.low,
         "free_running_high": seen.accuracy.high,

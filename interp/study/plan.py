@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from interp.analysis.diagnosis.causes import VERDICTS
+from interp.analysis.diagnosis.hypothesis import VERDICTS
 from interp.errors import InputError, choose
 from interp.files import slug
 from interp.settings import Settings, stored_if_set

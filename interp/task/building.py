@@ -1,11 +1,14 @@
-"""Problems that uniform sampling would hardly ever draw: unusual ones, and those that fit a rule."""
+"""Problems that uniform sampling would hardly ever draw: unusual ones, near ones, and those that fit a rule."""
 
 import numpy as np
 import torch
+from jaxtyping import Bool
+from torch import Tensor
 
 from interp.task import sampling
 from interp.task.arithmetic import Arithmetic
-from interp.task.features import When, features, meeting
+from interp.task.counterfactuals import with_sums_kept
+from interp.task.features import Features, When
 from interp.task.marking import schoolbook_cells
 from interp.task.problems import Problems
 from interp.task.variables import every_pair
@@ -13,7 +16,7 @@ from interp.task.variables import every_pair
 # Low weights make most problems a mixture of just two or three kinds. The last is the problem's favourite pair.
 _KIND_WEIGHTS = [0.9, 0.1, 0.1, 0.1, 0.3, 0.1, 0.15, 0.4, 0.2, 0.15, 0.1, 0.25, 0.2]
 _SHORTENED_SHARE = 0.15  # of operands
-_PROPOSALS_PER_COLUMN, _MOST_PROPOSALS = 16, 250
+_STEPS_PER_COLUMN, _MOST_STEPS = 12, 200  # of a walk: enough to redraw each free column several times
 
 
 def _kinds_of_column(pairs: Problems) -> np.ndarray:
@@ -39,18 +42,42 @@ def unusual_problems(arithmetic: Arithmetic, digits: int, count: int, seed: int)
     return problems.with_operands(problems.a * kept[..., 0], problems.b * kept[..., 1]).in_order()
 
 
-def fitting(when: When, problems: Problems) -> np.ndarray:
+def nearby(problems: Problems, columns: Bool[Tensor, "problem column"], rng: torch.Generator) -> Problems:
+    """Each problem after one small change to these columns.
+
+    The kinds of change keep different things as they were, so that whatever a fault depends on, some kind keeps it.
+    """
+    fresh = sampling.random_problems(problems.arithmetic, problems.digits, len(problems), rng)
+    rewritten = [
+        fresh,
+        fresh,
+        problems.with_operands(fresh.a, problems.b),
+        problems.with_operands(problems.a, fresh.b),
+        problems.with_operands(fresh.a, fresh.a),
+        with_sums_kept(problems, rng),
+    ]
+    changes = [problems.replaced(columns, other) for other in rewritten]
+    step = 1 - 2 * int(torch.randint(2, (), generator=rng))
+    changes.append(problems.with_operands(problems.a.roll(step, -1), problems.b.roll(step, -1)))
+    chosen = torch.randint(len(changes), (len(problems),), generator=rng)
+    return Problems.join(changes)[chosen * len(problems) + torch.arange(len(problems))].in_order()
+
+
+def fitting(when: When, problems: Problems) -> Bool[Tensor, "problem"]:
     """The problems that have a digit which meets the rule."""
-    cells = schoolbook_cells(problems)
-    return np.bincount(cells["row"], meeting(when, features(cells))) > 0
+    inside = Features(schoolbook_cells(problems), problems.arithmetic).meeting(when)
+    return torch.tensor(inside).view(len(problems), -1).any(-1)
 
 
 def built_to_fit(when: When, examples: Problems, count: int, seed: int) -> Problems:
-    """About uniform among the problems that fit, by a random walk from `examples`, which do. May repeat."""
+    """Problems that fit the rule and are otherwise random, by a walk from `examples`, which fit it. May repeat."""
     rng, digits = sampling.generator(seed), examples.digits
     problems = examples[torch.arange(count) % len(examples)]
-    for step in range(min(_PROPOSALS_PER_COLUMN * digits, _MOST_PROPOSALS)):
+    steps = min(_STEPS_PER_COLUMN * digits, _MOST_STEPS)
+    for step in range(steps):
+        column = (torch.arange(digits) == step % digits).expand(count, digits)
+        # Some kinds of change favour equal digits, so the second half of the walk only redraws, which favours none.
         fresh = sampling.random_problems(examples.arithmetic, digits, count, rng)
-        proposed = problems.replaced(torch.arange(digits) == step % digits, fresh)
-        problems = problems.replaced((torch.tensor(fitting(when, proposed)) & proposed.has_answer)[:, None], proposed)
+        proposed = nearby(problems, column, rng) if 2 * step < steps else problems.replaced(column, fresh)
+        problems = problems.replaced((fitting(when, proposed) & proposed.has_answer)[:, None], proposed)
     return problems

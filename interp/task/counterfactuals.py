@@ -54,10 +54,8 @@ def minimal_pairs(
 
     carry = sampling.distinct(draw, count if usable is None else _SPARES * count, arithmetic.count_problems(digits))
     excess = arithmetic.excess(carry.column_sum[:, decider]) - arithmetic.base
-    pairs_that_have_it = arithmetic.base + excess
-    a = (torch.rand(len(carry), generator=rng) * pairs_that_have_it).to(DIGIT_TYPE)
-    a = a if arithmetic.operation == "add" else a - excess  # There, a must be the larger digit by that much.
-    plain = carry.with_column(decider, a, arithmetic.second_digit(a, excess))
+    twins = _with_excess(carry, excess, rng)
+    plain = carry.with_column(decider, twins.a, twins.b)
     kept = slice(None) if usable is None else usable(carry) & usable(plain)
     return Pairs(column, carry[kept][:count], plain[kept][:count])
 
@@ -121,6 +119,27 @@ def with_plain_carry(problems: Problems, column: Int[Tensor, "problem"], carry: 
     b = arithmetic.second_digit(a, excess.to(DIGIT_TYPE))
     below = torch.arange(problems.digits) == column[:, None] - 1
     return problems.replaced(below, problems.with_operands(a[:, None], b[:, None]))
+
+
+def _with_excess(problems: Problems, excess: Int[Tensor, "*shape"], rng: torch.Generator) -> Problems:
+    """Random digits whose sum is this far past the one that passes a carry on."""
+    arithmetic = problems.arithmetic
+    # The pairs with one sum have consecutive digits in a, and b follows from a.
+    lowest = (arithmetic.direction * excess).clamp(min=0)
+    a = lowest + (torch.rand(excess.shape, generator=rng) * (arithmetic.base - excess.abs())).to(DIGIT_TYPE)
+    return problems.with_operands(a, arithmetic.second_digit(a, excess))
+
+
+def with_sums_kept(problems: Problems, rng: torch.Generator) -> Problems:
+    """Other digits that give every column the same sum."""
+    return _with_excess(problems, problems.arithmetic.excess(problems.column_sum), rng)
+
+
+def without_carries(problems: Problems) -> Problems:
+    """Each column that starts a carry now sums to 10 less, in decimal. The columns that sum to 9 stay as they are."""
+    starts, excess = problems.column_kind == STARTS, problems.arithmetic.excess(problems.column_sum)
+    lowered = torch.where(starts, excess - problems.arithmetic.base, excess)
+    return problems.replaced(starts, _with_excess(problems, lowered, sampling.generator(0)))
 
 
 def with_other_digit(problems: Problems, place: Place) -> Problems:

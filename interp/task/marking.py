@@ -84,14 +84,15 @@ class Marks:
         malformed = (self.rows["kind"] == "malformed").to_numpy()
         a, b, said = [self.cells[name].to_numpy() for name in ("a", "b", "said")]
         number, sums = self.arithmetic.number, []
-        for row, start, width in zip(rows, starts, widths, strict=True):
+        for row, start, width in zip(map(int, rows), starts, widths, strict=True):
             place = slice(start, start + width)
+            written = said[place].tolist()
             if row in self.too_long:
                 answer = int(self.too_long[row])
-            elif malformed[row] or NOT_A_DIGIT in said[place]:
+            elif malformed[row] or NOT_A_DIGIT in written:
                 answer = None
             else:
-                answer = number(said[place].tolist())
+                answer = number(written)
             first, second = number(a[place].tolist()), number(b[place].tolist())
             sums.append(Sum(first, second, self.arithmetic.result(first, second), answer, width))
         return sums

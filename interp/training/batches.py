@@ -47,6 +47,11 @@ def _fresh(layout: Layout, training: TrainingSpec, keys: Int[Tensor, "seed"], tu
         yield from layout.encode(problems)
 
 
+def fixed_set(layout: Layout, training: TrainingSpec, seed: int) -> Problems:
+    """The problems that this seed is trained on, where `fixed_problems` says that they are always the same."""
+    return _draw(mix(mix(torch.tensor([seed])), _POOL), training.fixed_problems, layout, 0, training)[0]
+
+
 def _fixed(layout: Layout, training: TrainingSpec, keys: Int[Tensor, "seed"], turns: range) -> Iterator[Tensor]:
     """One fixed set per seed and length, reshuffled each epoch. An epoch's last batch is filled from its first."""
     size, batch = training.fixed_problems, training.batch_size

@@ -1,5 +1,6 @@
 """The carry breakdown."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.analysis.behaviour.breakdown import Breakdown
+from interp.errors import shorten
 from interp.subjects.functions import FunctionAdder
 from interp.subjects.ladder import Subject
 from interp.task.marking import KINDS, MISSING_KINDS
@@ -16,17 +18,57 @@ from interp.views.result import Chart, Result
 from interp.views.words import percent
 
 _KIND_COLOURS = ("#3b2f6b", "#9f94d1", "#000000", "#c8c8c8", "#e69f00", "#d55e00")
+_LEAST_DIGITS = 20  # on each side of a comparison
+_TIMES_AS_OFTEN = 1.25  # Something "hurts" if errors are shown to be this much commoner with it.
 
 
-def depth_sentence(found: Breakdown) -> str:
-    by_depth = found.seen.by_depth
-    worst = by_depth.loc[by_depth["accuracy"].idxmin()]
+def depth_sentences(found: Breakdown) -> Iterator[str]:
+    by_depth = found.by_depth
+    worst, deepest = by_depth.loc[by_depth["accuracy"].idxmin()], by_depth.iloc[-1]
     if worst["accuracy"] == 1:
-        return f"All {by_depth['problems'].sum():,} problems scored by depth are right."
-    return (
+        yield f"All {by_depth['problems'].sum():,} problems scored by depth are right."
+        return
+    yield (
         f"Accuracy is lowest at carry depth {worst['depth']:.0f}: "
         f"{percent(worst['accuracy'])} of {worst['problems']:,.0f}."
     )
+    if pd.notna(worst.get("twins")):
+        yield f"Twins of those problems, with the same 9s but no carry, score {percent(worst['twins'])}."
+    single = found.by_single_carry
+    hardest = single.loc[single["high"].idxmin()] if len(single) else worst
+    if found.deepest_answers and deepest["depth"] > 1 and deepest["low"] > min(worst["high"], hardest["high"]):
+        low, high = found.deepest_answers
+        yield (
+            f"Depth {deepest['depth']:.0f} scores {percent(deepest['accuracy'])}, but that does not show that long "
+            f"carries are easy: all its answers lie between {low} and {high}, so there is little to work out."
+        )
+        if len(single):
+            column = words.place(int(hardest["out_of_column"]))
+            yield f"A problem whose only carry is out of {column} scores {percent(hardest['accuracy'])}."
+
+
+def column_sentences(found: Breakdown) -> Iterator[str]:
+    """Which column fails, and whether a sum near 10 or a long way for the carry is what hurts."""
+    if found.worst_column is None or found.seen.may_be_only_failures:
+        return
+    column, share = found.worst_column
+    factors = {
+        "a sum near 10 in the column below": found.near_the_edge,
+        "the distance that a carry travels": found.from_afar,
+    }
+    tested = {name: shares for name, shares in factors.items() if min(s.total for s in shares) >= _LEAST_DIGITS}
+    hurting = [name for name, (hard, easy) in tested.items() if hard.low > _TIMES_AS_OFTEN * easy.high]
+    clauses = [
+        f"{name} {'hurts' if name in hurting else 'is not shown to hurt' if name in tested else 'was not tested'}"
+        for name in sorted(factors, key=lambda name: name not in hurting)
+    ]
+    where = f"{percent(share.value)} of its errors begin in {words.place(column)}"
+    yield f"{where}; {', and '.join(clauses)}."
+    near, clear, far, narrow = (percent(share.value) for shares in factors.values() for share in shares)
+    if found.near_the_edge in [tested[name] for name in hurting]:
+        yield f"A digit is wrong {near} of the time above a sum of 7, 8, 10 or 11, and {clear} above one far from 10."
+    if found.from_afar in [tested[name] for name in hurting]:
+        yield f"A digit is wrong {far} of the time if its carry came through a 9, and {narrow} if it came from a 10."
 
 
 def asking(subject: Subject) -> dict[str, Any]:
@@ -39,7 +81,8 @@ def asking(subject: Subject) -> dict[str, Any]:
 def show(found: Breakdown) -> Result:
     seen, errors = found.seen, found.seen.marks.errors
     population = words.population(seen.subject, seen.exhaustive)
-    summary = [f"Accuracy is {words.with_interval(seen.accuracy)} on {population}.", depth_sentence(found)]
+    summary = [f"Accuracy is {words.with_interval(seen.accuracy)} on {population}."]
+    summary += [*column_sentences(found), *depth_sentences(found)]
     if any(kind in found.first_errors for kind in MISSING_KINDS):
         summary.append("The columns are scored only on the problems that got an answer.")
     if seen.at_each_depth:
@@ -49,11 +92,14 @@ def show(found: Breakdown) -> Result:
     examples = [asdict(worked) for worked in found.wrong_sums]
     shown = ("sum", "said", "depth", "column", "kind")
     tables = {
-        "by_depth": seen.by_depth,
+        "by_depth": found.by_depth,
+        "by_single_carry": found.by_single_carry,
         "by_column": found.by_column,
         "by_sum_below": found.by_sum_below if errors else found.by_sum_below[:0],
         "first_errors": kinds if errors else kinds[:0],
         "carry_errors": found.carry_errors,
+        "by_difference": found.by_difference,
+        "by_digits": found.by_digits,
         "wrong_sums": pd.DataFrame(
             {"problem": f"{example['a']}+{example['b']}"} | {key: example[key] for key in shown} for example in examples
         ).convert_dtypes(),
@@ -71,15 +117,21 @@ def show(found: Breakdown) -> Result:
     }
     title = f"Carry breakdown of {seen.subject.name}"
     charts = _charts(found)
+    unshown: tuple[str, ...] = ("by_single_carry", "by_difference", "by_digits")
     if seen.may_be_only_failures:
         # Every share of right answers would only say how the rows were chosen. What is left is counts.
-        for name in ("by_depth", "by_column", "by_sum_below"):
-            tables[name] = tables[name].drop(columns=["correct", "accuracy", "low", "high"])
+        tables["by_digits"] = found.by_digits.drop(columns=["problems", "share"])
+        data["by_digits"] = tables["by_digits"].assign(problems=None, share=None)
+        for name in ("by_depth", "by_single_carry", "by_column", "by_sum_below"):
+            tables[name] = tables[name].drop(columns=["correct", "accuracy", "low", "high"], errors="ignore")
             data[name] = tables[name].assign(correct=None, accuracy=None, low=None, high=None)
         data |= {"accuracy": None, "accuracy_interval": None}
-        summary, charts = [words.no_right_rows(seen.accuracy.total)], {"errors": charts["errors"]}
-        return Result(title, [*summary, *seen.subject.hints], tables, data, charts, ("by_column", "by_sum_below"))
-    return Result(title, [*summary, *seen.subject.hints], tables, data, charts)
+        summary, charts = (
+            [words.no_right_rows(seen.accuracy.total)],
+            {name: charts[name] for name in ("errors", "difference") if name in charts},
+        )
+        unshown += ("by_column", "by_sum_below")
+    return Result(title, [*summary, *seen.subject.hints], tables, data, charts, unshown)
 
 
 def _charts(found: Breakdown) -> dict[str, Chart]:
@@ -89,13 +141,17 @@ def _charts(found: Breakdown) -> dict[str, Chart]:
     )
     if "teacher_forced" in found.by_column:
         by_column += " Diamonds are teacher-forced: the score when the model is shown the right answer."
+    depth_note = "A fall to the right suggests trouble with carries, but a lost column can cause one too."
+    if "twins" in found.by_depth:
+        depth_note = "Diamonds are twins with the same 9s and no carry. The gap between the two is what carrying costs."
     charts = {
         "depth": Chart(
-            "Exact match by carry depth, the farthest that one carry travels, with 95% intervals. A fall to the "
-            "right suggests trouble with carries, but a lost column can cause one too.",
-            lambda: figures.accuracy_bars(found.seen.by_depth, "depth", "carry depth"),
+            "Exact match by carry depth, the farthest that one carry travels, with 95% intervals. " + depth_note,
+            lambda: _with_diamonds(found.by_depth, "depth", "carry depth", "twins"),
         ),
-        "column": Chart(by_column, lambda: _columns_figure(found.by_column)),
+        "column": Chart(
+            by_column, lambda: _with_diamonds(found.by_column, "column", "answer column", "teacher_forced")
+        ),
     }
     if found.seen.marks.errors:
         charts["sum-below"] = Chart(
@@ -105,20 +161,43 @@ def _charts(found: Breakdown) -> dict[str, Chart]:
         )
         caption = "Each wrong answer, by the column and kind of its first wrong digit."
         charts["errors"] = Chart(caption, lambda: _kinds_figure(found.seen.marks.rows))
+    if len(found.by_difference):
+        caption = (
+            "The model's answer less the true sum, for the commonest differences. Those shown are "
+            f"{percent(found.by_difference['share'].sum())} of its wrong answers. A dropped carry gives -10 or -100."
+        )
+        charts["difference"] = Chart(caption, lambda: _difference_figure(found.by_difference))
+    if found.worst_column and found.by_digits["a"].nunique() > 1:  # The top column has no digits of its own.
+        column = found.worst_column[0]
+        caption = (
+            f"How often the digit in {words.place(column)} is wrong, for each pair of digits in that column "
+            "(teacher-forced for a model). Pairs with the same sum lie on a diagonal."
+        )
+        grid = found.by_digits.pivot_table("share", "a", "b")
+        scale = (0, max(float(found.by_digits["share"].max()), 0.01))
+        charts["digits"] = Chart(caption, lambda: figures.heatmap(grid, f"b{column}", f"a{column}", scale, shares=True))
     return charts
 
 
-def _columns_figure(by_column: pd.DataFrame) -> go.Figure:
-    figure = figures.accuracy_bars(by_column, "column", "answer column")
-    if "teacher_forced" in by_column:
+def _with_diamonds(table: pd.DataFrame, by: str, title: str, control: str) -> go.Figure:
+    """Bars of accuracy, and beside them the table's `control`, if it has one."""
+    figure = figures.accuracy_bars(table, by, title)
+    if control in table:
         figure.add_scatter(
-            x=by_column["column"].tolist(),
-            y=figures.rounded(by_column["teacher_forced"]),
+            x=table[by].tolist(),
+            y=figures.rounded(table[control]),
             mode="markers",
             marker=figures.HOLLOW | {"symbol": "diamond", "size": 8},
-            hovertemplate="teacher-forced: %{y:.2%}<extra></extra>",
+            hovertemplate=f"{control.replace('_', '-')}: %{{y:.2%}}<extra></extra>",
         )
     return figure.update_layout(showlegend=False)
+
+
+def _difference_figure(table: pd.DataFrame) -> go.Figure:
+    labels = [shorten(f"{difference:+}", 12) for difference in table["difference"]]
+    bars = go.Bar(y=table["errors"].tolist(), marker_color=figures.MAIN, meta=figures.VARIANT)
+    x = {"title": "said less true", **figures.ticks(labels), "tickangle": -90}
+    return figures.figure([bars], x, {"title": "wrong answers"}, height=280)
 
 
 def _kinds_figure(rows: pd.DataFrame) -> go.Figure:

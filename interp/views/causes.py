@@ -1,280 +1,179 @@
-"""Each cause's evidence in words: the claim, then a line for each measurement, with its control."""
+"""What a finding claims, in a sentence."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
-from functools import singledispatch
-from typing import Any
+from collections.abc import Sequence
 
-from interp.analysis.diagnosis.causes.approximate import Noise
-from interp.analysis.diagnosis.causes.carry import Carry
-from interp.analysis.diagnosis.causes.future import FutureLeak
-from interp.analysis.diagnosis.causes.malformed import Malformed
-from interp.analysis.diagnosis.causes.mixup import Mixup
-from interp.analysis.diagnosis.causes.order import OrderBlind
-from interp.analysis.diagnosis.causes.places import PlaceConfusion
-from interp.analysis.diagnosis.causes.unlearned import Unlearned
-from interp.analysis.diagnosis.claim import Evidence
-from interp.analysis.diagnosis.rules import Rule
-from interp.analysis.diagnosis.verdict import BlindSpot, Unexplained
-from interp.analysis.diagnosis.whole_number import ALWAYS, WholeNumber
-from interp.analysis.stats import Share
-from interp.task.counterfactuals import Place
-from interp.views import rules
-from interp.views.words import counted, listing, percent, share_of
+import numpy as np
 
-_WHOLE_NUMBER_FAULTS = {
-    "reversed": "writes the right sum backwards",
-    "keeps-last": "writes only the last {} digits of the right sum",
-    "keeps-first": "cuts the right sum short after {} digits",
-    "cut-short": "cuts the right sum short",
-    "digit-lost": "loses a digit of the right sum",
-    "digit-doubled": "writes a digit of the right sum twice",
-    "digits-swapped": "swaps two neighbouring digits of the right sum",
-    "digit-replaced": "writes {1} for the digit {0}",
-    "runaway": "begins the right sum, and runs on past its end",
-    "rounds-nearest": "rounds the sum to the nearest {:,}",
-    "rounds-down": "rounds the sum down to a multiple of {:,}",
-    "rounds-up": "rounds the sum up to a multiple of {:,}",
-    "rounds-operands": "rounds each operand to the nearest {:,} before it adds",
-    "figures": "keeps only {} significant figures",
-    "bits": "keeps only {} significant bits, as a float does",
-    "left-aligned": "lines the operands up on the left, not the right",
-    "slipped": "skips or repeats a digit of one operand, and adds the digits above it out of line",
+from interp.analysis.diagnosis import noise
+from interp.analysis.diagnosis.explain import Account, Verdict
+from interp.analysis.diagnosis.formulas import Formula, carry_formulas
+from interp.analysis.diagnosis.hypothesis import Finding
+from interp.analysis.diagnosis.noise import Noise
+from interp.analysis.diagnosis.special import Limit, NoNumber
+from interp.analysis.diagnosis.whole_answer import WholeAnswer
+from interp.views import formulas, rules
+from interp.views.words import counted, joined, percent, place, places
+
+_SHOWN = {
+    "future-leak": "It copies each digit from later in the answer, which is there in training but not in use.",
+    "memorised": "It has memorised the problems that it was trained on, and has not learned to add others.",
+    "order-blind": "It sees which digits there are, but not their order.",
 }
 _NO_NUMBER = {
-    "malformed": "Its answer is not a number, or does not end in place,",
-    "unfinished": "Its reply is unfinished, and so counts as wrong,",
-    "exception": "It raises an exception",
+    "malformed": "gives an answer that is no whole number, or that does not end in place",
+    "unfinished": "stops before it has given an answer",
+    "exception": "raises an exception",
 }
+_USUALLY, _RARELY = 0.5, 0.05
+_MOST_FORMS = 3  # of one cause, in its headline
 
 
-@dataclass(frozen=True)
-class Wording:
-    claim: str
-    lines: list[str]
+def digits_of(verdict: Verdict) -> int:
+    return int(verdict.data.column.max())
 
 
-@singledispatch
-def wording(found: Evidence, forced: str) -> Wording:
-    """`forced` is added to figures that are teacher-forced. A cause with no wording of its own lists its shares."""
-    shares = {name: value for name, value in vars(found).items() if isinstance(value, Share)}
-    lines = [f"{name.replace('_', ' ').capitalize()}: {share_of(share)}." for name, share in shares.items()]
-    return Wording(f"It goes wrong in {listing('column', found.columns)}.", lines)
+def claim(verdict: Verdict, finding: Finding) -> str:
+    what, hypothesis = finding.what, finding.hypothesis
+    if finding.cause in _SHOWN:
+        return _SHOWN[finding.cause]
+    if finding.cause == "unlearned-column":
+        return f"It has not learned {places(finding.columns)}: it does about as well there as a guess."
+    if finding.cause == "place-confusion" and hypothesis is None:
+        return _confusion([finding], finding.columns[0])
+    if isinstance(what, NoNumber) and not (hypothesis and hypothesis.when):
+        count = verdict.data.counted & (verdict.data.marks.rows["kind"] == what.kind).to_numpy()
+        return (
+            f"It {_NO_NUMBER[what.kind]}, on {count.sum():,} of {counted(int(verdict.data.counted.sum()), 'problem')}."
+        )
+    if hypothesis is None:
+        return (
+            limit(verdict.limit) if verdict.limit and finding.cause == "blind-spot" else _unexplained(verdict, finding)
+        )
+    if isinstance(what, Noise):
+        return _noise(verdict, finding, what)
+    does, conditions = _does(verdict, finding), rules.conditions(hypothesis.when)
+    if verdict.data.may_be_only_failures:
+        return f"In these failures, it {does}."
+    return f"{f'When {conditions}, it' if conditions else 'It'} {_how_often(verdict, finding)} {does}."
 
 
-def _and(words: Sequence[str]) -> str:
-    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+def _does(verdict: Verdict, finding: Finding) -> str:
+    assert finding.hypothesis is not None
+    what, when = finding.what, finding.hypothesis.when
+    if isinstance(what, WholeAnswer):
+        return formulas.of_a_whole_answer(what)
+    if isinstance(what, NoNumber):
+        return _NO_NUMBER[what.kind]
+    where = rules.place_of(when) if "from_left" in when else places(finding.columns)
+    if isinstance(what, Formula):
+        return formulas.of_a_digit(what, where, finding.columns[0], digits_of(verdict))
+    return f"goes wrong in {where}"
 
 
-@wording.register
-def _future_leak(found: FutureLeak, forced: str) -> Wording:
-    return Wording(
-        "It reads the answer from the future.",
-        [
-            f"Shown the digits still to come, it gets the first wrong digit right in {share_of(found.rescued)} errors.",
-            f"It repeats a forged future digit in {share_of(found.copies_forged_digit)} problems, which a right "
-            "adder never would.",
-            f"One head puts {found.future_mass:.2f} of its attention on the future. Blocking all such attention takes "
-            f"teacher-forced digits from {percent(found.digits_right.value)} to "
-            f"{percent(found.digits_right_blocked.value)} right.",
-        ],
+def _how_often(verdict: Verdict, finding: Finding) -> str:
+    """The rate is of the problems on which the fault would show. "Always" allows no exception anywhere."""
+    assert finding.hypothesis is not None
+    assert finding.strikes is not None
+    prediction, data = finding.hypothesis.prediction, verdict.data
+    hit = (
+        prediction.hit
+        if finding.what.is_whole
+        else prediction.hit[np.isin(data.column[prediction.cells], finding.columns)]
     )
+    built = finding.experiment("built")
+    rate = min(finding.strikes.value, built.treated.value) if built else finding.strikes.value
+    if hit.all() and finding.strikes.low > _USUALLY:
+        return "always"
+    return "usually" if rate > _USUALLY else "sometimes" if rate > _RARELY else "now and then"
 
 
-@wording.register
-def _order_blind(found: OrderBlind, forced: str) -> Wording:
-    line = (
-        f"Another sum of the same digits gets the same answer in {share_of(found.unchanged_by_permuting)} cases; "
-        f"unrelated problems, in {percent(found.alike_anyway.value)}."
+def _noise(verdict: Verdict, finding: Finding, what: Noise) -> str:
+    truth, said = (numbers[finding.rows & verdict.data.counted] for numbers in noise.values(verdict.data))
+    typical = np.quantile(
+        abs(said - truth) / (np.maximum(truth, 1) if what.ruler == "share" else 1), 0.5, method="higher"
     )
-    return Wording("It sees which digits there are, but not their order.", [line])
+    within = f"{percent(typical)} of it" if what.ruler == "share" else f"{typical:,.0f} of it"
+    few = f", and gives only {len(np.unique(said)):,} different ones" if what.ruler == "steps" else ""
+    return f"It gives answers near the sum{few}. Half of those that are wrong are within {within}."
 
 
-@wording.register
-def _place_confusion(found: PlaceConfusion, forced: str) -> Wording:
-    main = found.confused[0]
-    digits = _and([place.label for place in main.digits])
-    lines = []
-    for column in dict.fromkeys(swap.column for swap in found.swaps):
-        swap = next(swap for swap in found.swaps if swap.column == column)
-        lines.append(
-            f"In column {column}, {share_of(swap.swapped)} unseen wrong digits stay when {swap.own.label} and "
-            f"{swap.other.label} are swapped{forced}; when {swap.own.label} alone changes, "
-            f"{percent(swap.control.value)}."
+def _unexplained(verdict: Verdict, finding: Finding) -> str:
+    errors = int((finding.rows & verdict.data.counted).sum())
+    if verdict.errors_needed and verdict.searched:
+        asked = len(verdict.data.wrong)
+        return f"It fails only {errors:,} of the {asked:,} problems that it was asked, too few to show a cause."
+    if verdict.errors_needed:
+        return f"There are too few errors to tell a cause from luck: it would take {verdict.errors_needed} more."
+    return f"No rule or formula that was tried explains {errors:,} of its errors."
+
+
+def limit(found: Limit) -> str:
+    if found.digits:
+        return f"It fails when the sum has more than {counted(found.digits, 'digit')}."
+    power = f", which is 2^{found.size.bit_length() - 1}" if found.size.bit_count() == 1 else ""
+    return f"It is right until the sum reaches {found.size:,}{power}."
+
+
+def of_an_account(verdict: Verdict, account: Account) -> str:
+    """The claim of its largest finding, with any others that belong in the same sentence."""
+    main, arithmetic = account.findings[0], verdict.data.arithmetic
+    if verdict.amount and main.what in carry_formulas(arithmetic):
+        return f"It gets the carry into {place(verdict.amount[0])} as an amount, and not as a yes or no."
+    if (
+        main.what in carry_formulas(arithmetic)
+        and not (main.hypothesis and main.hypothesis.conditions)
+        and {finding.what for finding in account.findings} >= {*carry_formulas(arithmetic)}
+    ):
+        where = places(account.columns)
+        return f"It gets the carry into {where} wrong: it drops some carries, and adds others that are not due."
+    text = claim(verdict, main)
+    if isinstance(main.what, WholeAnswer) and not main.rule:
+        others = [
+            f.what for f in account.findings[1:_MOST_FORMS] if isinstance(f.what, WholeAnswer) and f.what != main.what
+        ]
+        if others:
+            text += f" At other times it {', or '.join(map(formulas.of_a_whole_answer, dict.fromkeys(others)))}."
+    if isinstance(main.what, Formula) and main.what.foreign:
+        column, digits = main.columns[0], digits_of(verdict)
+        mixed = [
+            f.what
+            for f in account.findings[1:]
+            if isinstance(f.what, Formula) and f.columns[0] == column and f.what != main.what
+        ]
+        written = [formulas.written_out(what, column, digits) for what in dict.fromkeys(mixed)]
+        if written := [formula for formula in written[: _MOST_FORMS - 1] if len(formula.split()) < 10]:
+            text += f" At other times it writes {' or '.join(written)}."
+    if account.cause == "place-confusion" and main.hypothesis:
+        text += f" {_confusion(account.findings, main.columns[0])}"
+    return text
+
+
+def _confusion(findings: list[Finding], column: int) -> str:
+    groups = [joined(digits) for there, digits in confused(findings) if there == column]
+    return f"In {place(column)} it confuses the places of {', and of '.join(groups)}."
+
+
+def confused(findings: Sequence[Finding]) -> list[tuple[int, list[str]]]:
+    """Each column, with a group of digits that are linked by swaps which leave its wrong digits as they were."""
+    groups: list[tuple[int, set[str]]] = []
+    for swap in (e.about for finding in findings for e in finding.experiments if e.kind == "swapped" and e.supports):
+        linked = [group for group in groups if group[0] == swap["column"] and group[1] & set(swap["digits"])]
+        groups = [group for group in groups if group not in linked]
+        groups.append((swap["column"], set(swap["digits"]).union(*(digits for _, digits in linked))))
+    return sorted((column, sorted(digits)) for column, digits in groups)
+
+
+def headline(verdict: Verdict) -> str:
+    """What the model does instead."""
+    if verdict.accounts:
+        text = of_an_account(verdict, verdict.accounts[0])
+        edge = limit(verdict.limit) if verdict.limit else text
+        return (
+            text
+            if edge == text
+            else f"{edge} {text.replace('It', 'From there on, it', 1) if text.startswith('It ') else text}"
         )
-    if found.survive_a_swap.value < 1:
-        lines.append(
-            f"Of the errors put down to this, {percent(found.survive_a_swap.value)} survive such a swap. The others "
-            "go when the digits are made equal."
-        )
-    if found.accuracy_when_equal.total:
-        line = f"With {digits} made equal, it gets {share_of(found.accuracy_when_equal)} sums right"
-        line += f", against {percent(found.accuracy.value)} as they come"
-        if found.accuracy_when_others_equal:
-            line += (
-                f", and {percent(found.accuracy_when_others_equal.value)} with the other operand's made equal instead."
-            )
-        else:
-            line += ". Such sums are also easier."
-        lines.append(line)
-    if found.attention:
-        masses = _and([f"{mass:.2f}" for mass in found.attention])
-        lines.append(f"Predicting column {main.column}, the head that reads them most gives them {masses}.")
-    return Wording(f"In column {main.column}, it cannot tell {digits} apart.", lines)
-
-
-def _sums(pairs: Sequence[tuple[Place, Place]]) -> str:
-    return " or ".join(f"{a.label} + {b.label}" for a, b in pairs)
-
-
-@wording.register
-def _mixup(found: Mixup, forced: str) -> Wording:
-    lines = [
-        f"In column {found.column}, {share_of(found.matched)} unseen wrong digits (off-by-ones aside) are what "
-        f"{_sums(found.sums[found.column])} gives{forced}, against {percent(found.shuffled)} shuffled."
-    ]
-    if found.moved_by_other_digit and found.moved_by_own_digit and found.should_move:
-        lines.append(
-            f"Changing {found.other_digit.label} changes that digit in {share_of(found.moved_by_other_digit)} "
-            f"problems, and a right adder's in {percent(found.should_move.value)}. Changing "
-            f"{found.other_digit.operand}{found.column} changes it in {percent(found.moved_by_own_digit.value)}."
-        )
-    return Wording(f"It adds digits from the wrong place in {listing('column', found.columns)}.", lines)
-
-
-@wording.register
-def _unlearned(found: Unlearned, forced: str) -> Wording:
-    column, best = found.column, found.best_column
-    lines = [
-        f"Column {column} is right in {share_of(found.right)} problems{forced}, where shuffled answers get "
-        f"{percent(found.shuffled)}; column {best} is right in {percent(found.best_column_right.value)}.",
-        f"Its own digits foretell what it says in {share_of(found.foretold_by_its_digits)} unseen problems; "
-        f"its commonest answer does in {percent(found.foretold_by_nothing)}.",
-    ]
-    if found.follows and found.best_column_follows:
-        lines.append(
-            f"Changing a{column} moves it by the right amount in {share_of(found.follows)} problems, against "
-            f"{percent(found.best_column_follows.value)} in column {best}."
-        )
-    if found.alignment is not None and found.best_column_alignment is not None:
-        lines.append(
-            f"Its best head puts {found.alignment:.2f} on its two digits; column {best}'s, "
-            f"{found.best_column_alignment:.2f}."
-        )
-    if found.probe_reads_digit and found.best_column_probe_reads_digit:
-        lines.append(
-            f"A probe reads the right digit inside in {share_of(found.probe_reads_digit)} problems; for column "
-            f"{best}, in {percent(found.best_column_probe_reads_digit.value)}."
-        )
-    return Wording(f"It has not learned {listing('column', found.columns)}.", lines)
-
-
-def _carry_lines(found: Carry) -> Iterator[str]:
-    if found.carry_like and found.shuffled is not None:
-        yield (
-            f"Between the ones and the top column, {share_of(found.carry_like)} first errors are off by just that "
-            f"carry, against {percent(found.shuffled)} shuffled."
-        )
-    yield (
-        f"In {share_of(found.below_sums_to_9)} such errors the column below sums to 9, and in "
-        f"{percent(found.column_sums_to_9.value)} the column itself does; {percent(found.usually_sums_to_9)} of all "
-        "columns do."
-    )
-    if found.right_with_same_carry and found.right_with_opposite_carry:
-        yield (
-            "With the column below rewritten to give the same carry plainly, the digit is right in "
-            f"{share_of(found.right_with_same_carry)}; to give the opposite carry, in "
-            f"{percent(found.right_with_opposite_carry.value)}."
-        )
-    if found.repaired and found.repaired_by_opposite:
-        yield (
-            f"Patching layer {found.patched_layer}'s attention output from the first of those twins repairs "
-            f"{share_of(found.repaired)} errors; from the second, {percent(found.repaired_by_opposite.value)}."
-        )
-    if found.probe_reads_carry_when_wrong and found.probe_reads_carry_when_right:
-        yield (
-            f"A probe reads the true carry into column {found.probed_column} in "
-            f"{share_of(found.probe_reads_carry_when_wrong)} such errors; in right answers, "
-            f"{percent(found.probe_reads_carry_when_right.value)}."
-        )
-
-
-@wording.register
-def _carry(found: Carry, forced: str) -> Wording:
-    claim = f"It gets carries wrong in {listing('column', found.columns)}: "
-    return Wording(f"{claim}{found.dropped:,} dropped and {found.spurious:,} spurious.", list(_carry_lines(found)))
-
-
-@wording.register
-def _whole_number(found: WholeNumber, forced: str) -> Wording:
-    if found.kind == "offset":
-        (offset,) = found.parameters
-        fault = f"answers {abs(offset):,} too {'high' if offset > 0 else 'low'}"
-    elif found.kind.endswith("-shifted"):
-        (places,) = found.parameters
-        fault = f"shifts {found.kind[0]} by {counted(abs(places), 'place')} to the {'left' if places > 0 else 'right'}"
-    else:
-        fault = _WHOLE_NUMBER_FAULTS[found.kind].format(*found.parameters)
-    if found.strikes is None:
-        return Wording(f"In these failures, it {fault}.", [])
-    how_often = "sometimes " if found.strikes < ALWAYS else "always " if found.strikes == 1 else ""
-    line = f"That happens to about {found.strikes:.0%} of the sums that it would change."
-    return Wording(f"It {how_often}{fault}.", [line] if 0.005 <= found.strikes < 1 else [])
-
-
-@wording.register
-def _noise(found: Noise, forced: str) -> Wording:
-    within = f"{100 * found.within:.2g}%" if found.relative else f"{found.within:,.0f}"
-    line = (
-        f"The error is in the value, not in some digits: {share_of(found.spills)} spill into a higher digit, as "
-        f"{percent(found.spills_expected)} would on any sum."
-    )
-    return Wording(f"Its answers are close but noisy: off by up to {within}.", [line])
-
-
-@wording.register
-def _malformed(found: Malformed, forced: str) -> Wording:
-    count = found.malformed
-    return Wording(f"{_NO_NUMBER[found.kind]} in {count.hits:,} of {counted(count.total, 'problem')}.", [])
-
-
-@wording.register
-def _blind_spot(found: BlindSpot, forced: str) -> Wording:
-    return Wording(f"It has a blind spot: {rules.in_words(found.rules[0].when)}.", [])
-
-
-@wording.register
-def _unexplained(found: Unexplained, forced: str) -> Wording:
-    errors = found.beginning_there.total
-    if found.errors_needed:
-        return Wording(
-            f"There are too few errors to tell a cause from luck: it would need at least {found.errors_needed} more.",
-            [],
-        )
-    where = f"begin in column {found.commonest_column}" if found.commonest_column >= 0 else "only fail to end"
-    return Wording(
-        f"No tested cause fits {errors:,} of its errors.", [f"Of those, {found.beginning_there.hits:,} {where}."]
-    )
-
-
-def measurements(found: Evidence) -> dict[str, Any]:
-    """What is particular to this cause, as JSON."""
-    common = {field.name for field in fields(Evidence)}
-    data = {name: _data(value) for name, value in vars(found).items() if name not in common and value is not None}
-    if isinstance(found, Mixup):
-        data["sums"] = {column: _sums(pairs) for column, pairs in found.sums.items()}
-    return data
-
-
-def _data(value: Any) -> Any:
-    if isinstance(value, Share):
-        return {"count": value.hits, "of": value.total, **value.row("share")}
-    if isinstance(value, Place):
-        return value.label
-    if isinstance(value, Rule):
-        return rules.data(value)
-    if isinstance(value, list):
-        return [_data(item) for item in value]
-    if hasattr(value, "__dataclass_fields__"):
-        return {name: _data(item) for name, item in vars(value).items()}
-    return value
+    tried = counted(len(verdict.data.wrong), "problem")
+    if verdict.cause == "unexplained":
+        return f"It was stopped after {tried}, so it was not tested in full."
+    return f"No failure was found in {tried}."

@@ -2,6 +2,8 @@
 
 CAUSES = {
     "future-leak": "it copies the answer from the future",
+    "memorised": "it knows only the problems that it was trained on",
+    "other-function": "it computes something other than the sum",
     "miswritten": "it finds the sum but writes it wrongly",
     "approximate": "it gets near the sum, but not digit by digit",
     "order-blind": "it is blind to the order of the digits",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from textwrap import indent
 
 import pandas as pd
 
@@ -32,7 +33,7 @@ def analysed(subject: Subject, analyse: Callable[[Subject], Result]) -> Result:
         groups.append(
             {"value": value, "problems": accuracy.total, "accuracy": found.get("accuracy")} | result.to_dict()
         )
-        summary += [f"With {group.name}:", *(f"  {sentence}" for sentence in result.summary)]
+        summary += [f"With {group.name}:", *(indent(sentence, "  ") for sentence in result.summary)]
         tables |= {f"{name}, {group.name}": table for name, table in result.tables.items()}
         charts |= {f"{name}, {group.name}": chart for name, chart in result._charts.items()}
     together = f"All groups together: {with_interval(Share.of(subject.marks.rows['correct']))}."

@@ -15,15 +15,22 @@ class LayoutWarning(UserWarning):
 
 
 def with_notes(result: Result, models: Sequence[Adder]) -> Result:
-    edited = [model for model in models if model.edited]
-    sentences = [
+    data = {"edited": any(model.edited for model in models), "layout_note": " ".join(_doubts(models)) or None}
+    return replace(result, summary=[*result.summary, *notes(models)], _data=result._data | data)
+
+
+def notes(models: Sequence[Adder]) -> list[str]:
+    edits = [
         f"The model of {model.given_name} was edited after it was opened, and these results are the edited model's."
-        for model in edited
+        for model in models
+        if model.edited
     ]
-    # A layout is judged when the model is opened, so that judgement is not about an edited model.
-    doubts = [model.layout_note for model in models if model.layout_note and model not in edited]
-    data = result._data | {"edited": bool(edited), "layout_note": " ".join(dict.fromkeys(doubts)) or None}
-    return replace(result, summary=[*result.summary, *dict.fromkeys(doubts + sentences)], _data=data)
+    return [*_doubts(models), *dict.fromkeys(edits)]
+
+
+def _doubts(models: Sequence[Adder]) -> list[str]:
+    """A layout is judged when the model is opened, so that judgement is not about an edited model."""
+    return list(dict.fromkeys(model.layout_note for model in models if model.layout_note and not model.edited))
 
 
 def layout_refusal(name: str, doubt: LayoutDoubt, better: BetterLayout) -> str:

@@ -71,7 +71,10 @@ class Result:
         """Figures go out in plotly's own MIME type, which Jupyter and VS Code draw without a network."""
         from IPython.display import publish_display_data as publish
 
-        parts = [f"<h4>{html.escape(self.title)}</h4>", *(f"<p>{html.escape(s)}</p>" for s in self.summary)]
+        parts = [f"<h4>{html.escape(self.title)}</h4>"]
+        for text in self.summary:
+            tag = "pre" if "\n" in text else "p"  # Several lines are a sum that is set out in columns.
+            parts.append(f"<{tag}>{html.escape(text)}</{tag}>")
         for name, table in shown_tables(self).items():
             parts += [f"<h5>{name.capitalize()}</h5>", table.to_html(index=False, border=0)]
         publish({"text/html": "".join(parts), "text/plain": repr(self)})

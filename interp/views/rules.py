@@ -1,25 +1,42 @@
 """Rules in plain words."""
 
+import re
 from typing import Any
 
-from interp.analysis.diagnosis.rules import Rule
+from interp.analysis.diagnosis.hypothesis import Rule
+from interp.analysis.stats import Share
 from interp.task.features import PLACES, When
-from interp.views.words import percent, share_of
+from interp.views.words import joined, percent, place, places
 
+# Each phrase has its feature's range put in, and its highest value, where it has one.
 _PHRASES = {
-    "sum": "a column sums to {}",
-    "sum_below": "the column below sums to {}",
-    "digit_a": "a's digit there is {}",
-    "digit_b": "b's digit there is {}",
-    "length_a": "a's length is {}",
-    "length_b": "b's length is {}",
-    "travel": "the carry has travelled {} columns",
+    "answer_digit": ("the right digit is {}", 9),
+    "sum": ("a column sums to {}", 18),
+    "sum_with_carry": ("a column and its carry sum to {}", 19),
+    "sum_below": ("the column below sums to {}", 18),
+    "sum_above": ("the column above sums to {}", 18),
+    "travel": ("the carry has travelled {} columns", None),
+    "digit_a": ("a's digit in the column is {}", 9),
+    "digit_b": ("b's digit in the column is {}", 9),
+    "a_below": ("a's digit in the column below is {}", 9),
+    "b_below": ("b's digit in the column below is {}", 9),
+    "a_above": ("a's digit in the column above is {}", 9),
+    "b_above": ("b's digit in the column above is {}", 9),
+    "length_a": ("a has {} digits", None),
+    "length_b": ("b has {} digits", None),
+    "length_sum": ("the sum has {} digits", None),
+    "length_gap": ("the lengths of a and b differ by {}", None),
+    "depth": ("the longest carry travels {} columns", None),
+    "carries": ("there are {} carries", None),
+    "zeros": ("the sum ends in {} zeros", 9),
+    "nines": ("the longest run of 9s in the sum has {} digits", None),
 }
-_SUMS = ("sum", "sum_below")
+_COMPARISONS = {(0, 0): "less than", (1, 1): "equal to", (2, 2): "more than", (0, 1): "at most", (1, 2): "at least"}
 _YES_OR_NO = {
-    "grows": ("the sum does not grow a digit", "the sum grows a digit"),
+    "grows": ("the sum is no longer than both numbers", "the sum is longer than both numbers"),
     "carry_in": ("no carry comes in", "a carry comes in"),
 }
+_SINGULARS = {"1 columns": "1 column", "1 digits": "1 digit", "1 zeros": "1 zero", "are 1 carries": "is 1 carry"}
 
 
 def _span(low: int, high: int, highest: int | None = None) -> str:
@@ -37,48 +54,74 @@ def _ordinal(number: int) -> str:
     return f"{number}{ending}"
 
 
-def _place(when: When) -> str:
-    place = "a digit"
-    if "from_left" in when:
-        low, high = when["from_left"]
-        if high == 0:
-            place = "a leading zero"
-        elif low == 0:
-            place = f"a digit up to the {_ordinal(high)} from the left"
-        else:
-            place = f"the {' to '.join(map(_ordinal, sorted({low, high})))} digit from the left"
-    if "column" in when:
-        place = f"{'the digit' if place == 'a digit' else place} in column {_span(*when['column'])}"
-    return place
+def _condition(name: str, low: int, high: int) -> str:
+    if name in _YES_OR_NO:
+        return _YES_OR_NO[name][low]
+    if name in _PHRASES:
+        phrase, highest = _PHRASES[name]
+        text = phrase.format(_span(low, high, highest))
+        return (
+            re.sub(rf"\b(?:{'|'.join(_SINGULARS)})", lambda plural: _SINGULARS[plural[0]], text)
+            if low == high
+            else text
+        )
+    if name in ("larger", "larger_digit"):
+        a, b = ("a", "b") if name == "larger" else ("a's digit in the column", "b's")
+        return f"{a} is {_COMPARISONS[low, high]} {b}"
+    kind, number = re.findall(r"(\D+)(\d+)", name)[0]
+    if kind.endswith("_multiple_of_"):
+        whose = kind.removesuffix("_multiple_of_").replace("sum", "the sum")
+        return f"{whose} is {('odd', 'even')[low] if number == '2' else ('not a', 'a')[low] + f' multiple of {number}'}"
+    if kind == "count_":
+        return (
+            f"the digit {number} is in a and b {_span(low, high, 9)} times"
+            if high
+            else f"the digit {number} is in neither number"
+        )
+    if kind == "sum":
+        return f"the digits in {place(int(number))} sum to {_span(low, high, 18)}"
+    return f"{'the sum' if kind == 's' else kind} has {_span(low, high, 9)} in {place(int(number))}"
+
+
+def conditions(when: When) -> str:
+    """Such as "a column sums to 9 and a carry comes in". It is empty if the rule only names a place."""
+    return joined([_condition(name, *bounds) for name, bounds in when.items() if name not in PLACES])
+
+
+def place_of(when: When) -> str:
+    """The digit that a rule is about. It is empty if that may be any digit."""
+    column = places(range(when["column"][0], when["column"][1] + 1)) if "column" in when else ""
+    if "from_left" not in when:
+        return column
+    low, high = when["from_left"]
+    if high == 0:
+        digit = "a leading zero"
+    elif low == 0:
+        digit = f"a digit up to the {_ordinal(high)} from the left"
+    else:
+        digit = f"the {' to '.join(map(_ordinal, sorted({low, high})))} digit from the left"
+    return f"{digit} in {column}" if column else digit
 
 
 def in_words(when: When) -> str:
-    """Such as "when the sum grows a digit, the 4th digit from the left"."""
-    conditions = []
-    for name, (low, high) in when.items():
-        if name in _YES_OR_NO:
-            conditions.append(_YES_OR_NO[name][low])
-        elif name not in PLACES:
-            conditions.append(
-                _PHRASES.get(name, name + " is {}").format(_span(low, high, 18 if name in _SUMS else None))
-            )
-    if not conditions:
-        return _place(when)
-    condition = f"when {' and '.join(conditions)}"
-    return f"{condition}, {_place(when)}" if set(when) & set(PLACES) else condition
+    """Such as "in the tens, when a carry comes in"."""
+    where, which = place_of(when), conditions(when)
+    return ", ".join(filter(None, [where and f"in {where}", which and f"when {which}"]))
 
 
 def sentence(rule: Rule) -> str:
-    text = (
-        f"Errors gather here: {in_words(rule.when)}. Unseen, {share_of(rule.rate)} such digits go wrong, against "
-        f"{percent(rule.rate_elsewhere.value)} of others. That covers {share_of(rule.covers)} errors."
+    things = "answers" if rule.of_whole_answers else "digits"
+    return (
+        f"On problems that were not used to find this rule, {percent(rule.rate.value)} of the {things} that meet it "
+        f"are wrong, and {percent(rule.rate_elsewhere.value)} of the others."
     )
-    if rule.built:
-        text += f" It fails {share_of(rule.built)} problems built to fit."
-    return text
 
 
-def data(rule: Rule) -> dict[str, Any]:
+def with_its_name(rule: Rule) -> str:
+    return f"Errors gather {in_words(rule.when)}. {sentence(rule)}"
+
+
+def data(rule: Rule, built: Share | None) -> dict[str, Any]:
     return {
         "when": {name: list(bounds) for name, bounds in rule.when.items()},
         "text": in_words(rule.when),
@@ -88,5 +131,5 @@ def data(rule: Rule) -> dict[str, Any]:
         "rate_interval": [rule.rate.low, rule.rate.high],
         "digits": rule.rate.total,
         "errors": rule.covers.total,
-        "built": {"problems": rule.built.total, "wrong": rule.built.hits} if rule.built else None,
+        "built": {"problems": built.total, "wrong": built.hits} if built else None,
     }

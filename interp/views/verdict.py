@@ -1,131 +1,219 @@
-"""A verdict for reading: the claim, one wrong sum that shows it, then the evidence, a line each."""
+"""A verdict for reading: how often the model is right, what it does instead, one wrong sum, and the best evidence."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.analysis.diagnosis.causes import VERDICTS
-from interp.analysis.diagnosis.causes.places import PlaceConfusion
-from interp.analysis.diagnosis.contest import Finding
+from interp.analysis.diagnosis import instead
 from interp.analysis.diagnosis.context import Context
-from interp.analysis.diagnosis.verdict import Account, Unexplained, Verdict
+from interp.analysis.diagnosis.explain import Account, Verdict
+from interp.analysis.diagnosis.formulas import Formula, carry_formulas
+from interp.analysis.diagnosis.hypothesis import VERDICTS, Finding
+from interp.analysis.diagnosis.instead import Instead
 from interp.subjects.functions import FunctionAdder
 from interp.task.marking import Sum
-from interp.views import causes, figures, position, rescue, rules, words
-from interp.views.breakdown import asking
+from interp.views import causes, evidence, figures, formulas, position, rescue, rules, verdict_data, words
 from interp.views.learning import trend_sentence
 from interp.views.result import Chart, Result
 from interp.views.words import listing, percent, share_of
 
-_WORTH_A_SENTENCE = 0.1  # of the errors; smaller causes are only listed
+_WORTH_A_SENTENCE = 0.1  # of the errors. Smaller causes wait for --evidence.
+_MOST_WORDS = 185  # of a short verdict, which leaves room under 200 for its title
+_ALMOST_EQUAL = 0.25  # of the attention that the most attended digit gets
+_MORE = "For all the evidence, with sample sizes and intervals, add --evidence."
 
 
-def show(verdict: Verdict, context: Context, with_rules: bool = True) -> Result:
-    """A report leaves the rules out of the sentences, since it gives them a section of their own."""
-    seen, accounts = verdict.seen, verdict.accounts
-    evidence = [_account_data(verdict, account) for account in accounts]
-    found = [finding.evidence for account in accounts for finding in account.findings]
-    data = {
-        "cause": verdict.cause,
-        "headline": headline(verdict),
-        "columns": verdict.columns,
-        "supported": verdict.supported,
-        "still_improving": context.still_improving,
-        "problems": seen.accuracy.total,
-        "accuracy": None if seen.may_be_only_failures else seen.accuracy.value,
-        "evidence": evidence,
-        "vetoed": [{"cause": finding.cause, **_finding_data(verdict, finding)} for finding in verdict.vetoed],
-        "confused": [
-            {"column": confusion.column, "digits": [place.label for place in confusion.digits]}
-            for places in found
-            if isinstance(places, PlaceConfusion)
-            for confusion in places.confused
-        ],
-        "rules": [rules.data(rule) for rule in verdict.rules],
-        "counterexamples": [_sum_data(wrong) for wrong in verdict.counterexamples],
-        "searched": verdict.searched.total if verdict.searched else None,
-        "outgrows": verdict.outgrown.digits if verdict.outgrown else None,
-        "errors_needed": next((rest.errors_needed for rest in found if isinstance(rest, Unexplained)), 0),
-        "position": position.data(context.position) if context.position else None,
-        "rescue": None,
-        **asking(seen.subject),
+def show(verdict: Verdict, context: Context, with_evidence: bool = False) -> Result:
+    seen, scores = verdict.seen, list(instead.scores(verdict.data, verdict.findings))
+    data = verdict_data.of(verdict, context, scores)
+    accounts = data["evidence"]
+    tables = {
+        "causes": pd.DataFrame(accounts, columns=["cause", "errors", "share", "low", "high", "columns", "depths"]),
+        "tests": pd.DataFrame(
+            [row for finding in (*verdict.findings, *verdict.vetoed) for row in evidence.rows(finding, scores)]
+        ),
     }
-    table = pd.DataFrame(evidence, columns=["cause", "errors", "share", "low", "high", "columns", "depths"])
     caption = "The share of errors that each cause accounts for, with 95% intervals. Each error counts once."
-    charts = {"causes": Chart(caption, partial(_figure, table))} if evidence else {}
-    summary = [*_sentences(verdict, with_rules), *_context_sentences(context), *seen.subject.hints]
-    if context.rescue:
-        data["rescue"] = rescue.data(seen.subject.name, context.rescue) | {
-            "agrees": context.rescue.agrees_with(verdict.cause)
-        }
-        summary.append(rescue.beside_verdict(seen.subject.name, verdict.cause, context.rescue))
-    return Result(f"Verdict on {seen.subject.name}", summary, {"causes": table}, data, charts)
+    charts = {"causes": Chart(caption, partial(_figure, tables["causes"]))} if accounts else {}
+    opening = [
+        _accuracy(verdict, with_evidence),
+        f"Verdict: {verdict.cause}. {causes.headline(verdict)}",
+        *_worked(verdict),
+    ]
+    summary = (
+        [*opening, *all_evidence(verdict, context)] if with_evidence else _short(verdict, context, opening, scores)
+    )
+    return Result(
+        f"Verdict on {seen.subject.name}", summary, tables, data, charts, () if with_evidence else tuple(tables)
+    )
 
 
-def headline(verdict: Verdict) -> str:
-    """The verdict in one sentence."""
-    if verdict.outgrown:
-        return f"It fails just when the sum outgrows {words.counted(verdict.outgrown.digits, 'digit')}."
-    if verdict.accounts:
-        return _wording(verdict, verdict.accounts[0].findings[0]).claim
-    tried, errors = len(verdict.case.wrong), int(verdict.case.wrong.sum())
-    if verdict.cause == "unexplained":
-        return f"It was stopped after {words.counted(tried, 'problem')}, so it was not tested in full."
-    if errors:
-        return f"Next to no failure was found: {words.counted(errors, 'wrong answer')} in {tried:,}, and no rule."
-    return f"No failure was found in {words.counted(tried, 'problem')}."
-
-
-def _wording(verdict: Verdict, finding: Finding) -> causes.Wording:
-    worded = causes.wording(finding.evidence, " (teacher-forced)" if verdict.case.network else "")
-    if finding.prediction is None or finding.cause in ("carry", "column-mixup") and len(worded.lines) > 1:
-        return worded  # Its own lines give this test.
-    held, luck = finding.prediction.held, finding.prediction.luck
-    test = f"That predicts {share_of(held)} unseen wrong answers; by luck it would fit {percent(luck)}."
-    return causes.Wording(worded.claim, [test, *worded.lines])
-
-
-def _sentences(verdict: Verdict, with_rules: bool) -> Iterator[str]:
+def _accuracy(verdict: Verdict, with_interval: bool) -> str:
     seen = verdict.seen
-    yield f"Verdict: {verdict.cause}. {headline(verdict)}"
-    if verdict.example:
-        yield f"For example, {_sum_text(verdict.example[0])}."
-    population = words.population(seen.subject, exhaustive=False)
     if seen.may_be_only_failures:
-        yield words.no_right_rows(seen.accuracy.total)
-    else:
-        yield f"{seen.subject.name} is right on {words.with_interval(seen.accuracy)} of {population}."
-    yield from _what_was_tried(verdict)
-    if outgrown := verdict.outgrown:
-        beyond, within = share_of(outgrown.wrong_beyond), share_of(outgrown.wrong_within)
-        yield f"It fails {beyond} longer sums, and {within} others."
-        if isinstance(seen.subject, FunctionAdder):
-            yield f"If that is its range, give --sums-below {10**outgrown.digits}."
-    for rank, account in enumerate(verdict.accounts):
-        if not rank or account.share.value >= _WORTH_A_SENTENCE:
-            yield from _account_sentences(verdict, account, leading=not rank)
-    if with_rules:
-        yield from map(rules.sentence, verdict.rules)
-    for finding in verdict.vetoed:
-        lines = " ".join(_wording(verdict, finding).lines)
-        yield f"It looked like {finding.cause}, but an intervention says otherwise. {lines}"
+        return words.no_right_rows(seen.accuracy.total)
+    share = words.with_interval(seen.accuracy) if with_interval else percent(seen.accuracy.value)
+    population = words.population(seen.subject, exhaustive=False)
+    harder = (
+        " The errors below are on problems that were built to be hard."
+        if verdict.accounts and not seen.marks.errors
+        else ""
+    )
+    return f"{seen.subject.name} is right on {share} of {population}.{harder}"
+
+
+def _worked(verdict: Verdict) -> Iterator[str]:
+    """A sum set out in columns, with a mark under the digit that is blamed."""
+    if verdict.example is None:
+        return
+    (wrong, worked), leading = verdict.example, verdict.accounts[0].findings[0]
+    said = "?" if wrong.said is None else str(wrong.said)
+    width = 4 + max(len(str(wrong.truth)) + 1, len(said), len(worked.sum))
+    lines = [
+        f"{wrong.a:>{width}}",
+        f"{f'+ {wrong.b:>{len(str(wrong.a))}}':>{width}}",
+        f"{wrong.truth:>{width}}  true",
+        f"{said:>{width}}  model",
+    ]
+    if wrong.said is not None and worked.column is not None:
+        note = ""
+        if (
+            isinstance(leading.what, Formula)
+            and not leading.what.is_slip
+            and leading.what.terms
+            and leading.what not in carry_formulas(verdict.data.arithmetic)
+        ):
+            note = (
+                f"  s{worked.column} = {formulas.written_out(leading.what, worked.column, causes.digits_of(verdict))}"
+            )
+        lines.append(f"{'^':>{width - worked.column}}{' ' * worked.column}{note}".rstrip())
+        if note:
+            lines.append("    (a0, b0 and s0 are the ones of the two numbers and of its answer; a1 is a's tens.)")
+    yield "\n".join(lines)
+
+
+def _short(verdict: Verdict, context: Context, opening: list[str], scores: list[Instead]) -> list[str]:
+    """The opening, and then as much as fits of the rest, the most important first."""
+    kept, closing = list(opening), [*verdict.seen.subject.hints, _MORE]
+    for sentence in _by_importance(verdict, context, scores):
+        if len(" ".join([*kept, sentence, *closing]).split()) <= _MOST_WORDS:
+            kept.append(sentence)
+    return kept + closing
+
+
+def _by_importance(verdict: Verdict, context: Context, scores: list[Instead]) -> Iterator[str]:
+    if not verdict.accounts:
+        yield from _what_was_tried(verdict)
+        return
+    leading, *others = verdict.accounts
+    main = leading.findings[0]
+    if main.rival:
+        yield evidence.near_tie(main)
+    if leading.share.value < 1 - _WORTH_A_SENTENCE and leading.cause != "unexplained":
+        yield f"This accounts for {leading.share.value:.0%} of {_errors(verdict)}."
+    experiments = evidence.made(main)
+    if verdict.amount and leading.cause == "carry":
+        experiments = [experiment for experiment in experiments if experiment.kind != "built"]
+        yield evidence.amount_sentence(verdict)
+    elif not any(e.supports for e in experiments) and (prediction := evidence.prediction_sentence(main, scores)):
+        yield prediction
+    best = [experiment for experiment in experiments if experiment.supports] or experiments
+    yield from map(evidence.experiment_sentence, best[:1])
+    if verdict.cause == "unexplained":
+        yield from map(_veto, verdict.vetoed[:1])
+    rare = verdict.searched is not None
+    for account in others:
+        if account.share.value >= _WORTH_A_SENTENCE or (rare and account.findings[0].supported):
+            yield _also(verdict, account)
+    if further := [finding for finding in leading.findings[1:] if _adds_something(finding, main)]:
+        surest = max(further, key=lambda finding: finding.strikes.low if finding.strikes else 0)
+        yield f"Also: {causes.claim(verdict, surest)}"
+    if context.trend and context.still_improving:
+        yield trend_sentence(context.trend)
+    yield from _attention(verdict, context)
+    yield from map(evidence.experiment_sentence, best[1:2])
+    yield from _rescue(verdict, context)
+
+
+def _adds_something(finding: Finding, main: Finding) -> bool:
+    """Whether it is another blind spot, or a formula for another column."""
+    if isinstance(finding.what, Formula) and finding.what.foreign:
+        return finding.columns[0] != main.columns[0]
+    return finding.cause == "blind-spot" and bool(finding.rows.any()) and finding.supported is not False
+
+
+def _errors(verdict: Verdict) -> str:
+    """Where errors had to be looked for, a share of them says little about how often each fault strikes."""
+    return "its errors" if verdict.data.natural[verdict.data.counted].all() else "the errors that were found"
+
+
+def _also(verdict: Verdict, account: Account) -> str:
+    if account.cause == "unexplained":
+        return f"Another {account.share.value:.0%} of {_errors(verdict)} are unexplained."
+    claim = causes.of_an_account(verdict, account)
+    return f"Also {account.cause}, for {account.share.value:.0%} of {_errors(verdict)}: {claim}"
+
+
+def _veto(finding: Finding) -> str:
+    reason = next(experiment for experiment in finding.experiments if experiment.supports is False)
+    rule = f" {rules.in_words(finding.rule.when)}" if finding.rule and reason.kind == "built" else ""
+    return f"It looked like {finding.cause}{rule}, but an intervention says no. {evidence.experiment_sentence(reason)}"
+
+
+def all_evidence(verdict: Verdict, context: Context) -> list[str]:
+    """Everything that follows the headline and the example."""
+    data, scores = verdict.data, list(instead.scores(verdict.data, verdict.findings))
+    lines = list(_what_was_tried(verdict))
+    if limit := verdict.limit:
+        lines.append(
+            f"It fails {share_of(limit.wrong_from)} sums from {limit.size:,} on, "
+            f"and {share_of(limit.wrong_below)} smaller ones."
+        )
+        if isinstance(data.subject, FunctionAdder):
+            lines.append(f"If that is its range, give --sums-below {limit.size}.")
+    errors = (
+        "errors"
+        if data.natural[data.counted].all()
+        else "errors, counting those on problems that were built to be hard"
+    )
+    for account in verdict.accounts:
+        subject = (
+            "No cause was shown for" if account.cause == "unexplained" else f"The cause {account.cause} accounts for"
+        )
+        lines.append(f"{subject} {share_of(account.share)} {errors}, at carry {listing('depth', account.depths)}.")
+        if verdict.amount and account.cause == "carry":
+            lines.append(evidence.amount_sentence(verdict))
+        for finding in account.findings:
+            if finding.cause != "unexplained" or finding.hypothesis:
+                lines.append(" ".join([causes.claim(verdict, finding), *evidence.sentences(finding, scores)]))
+    shown = [finding for account in verdict.accounts for finding in account.findings]
+    for finding in verdict.findings:
+        if finding not in shown and not finding.rows.any():
+            lines.append(
+                " ".join(
+                    ["After an earlier error:", causes.claim(verdict, finding), *evidence.sentences(finding, scores)]
+                )
+            )
+    reproduces, errors_tested = instead.reproduces(data, verdict.findings)
+    if scores and errors_tested:
+        lines.append(
+            f"Together, the formulas give the very first wrong digit in {percent(reproduces)} "
+            f"of {errors_tested:,} unseen wrong answers."
+        )
+    lines += map(_veto, verdict.vetoed)
     if verdict.counterexamples and verdict.counterexamples[0] != (verdict.example and verdict.example[0]):
-        yield f"The smallest wrong sum that was found: {_sum_text(verdict.counterexamples[0])}."
+        lines.append(f"The smallest wrong sum that was found: {_sum_text(verdict.counterexamples[0])}.")
+    return [*lines, *_context_sentences(verdict, context), *data.subject.hints]
 
 
 def _what_was_tried(verdict: Verdict) -> Iterator[str]:
     seen, depths = verdict.seen, verdict.seen.by_depth
-    if verdict.searched or (verdict.accounts and verdict.failing_depths and seen.accuracy.value >= 0.99):
+    if verdict.searched:
         wrong = int((depths["problems"] - depths["correct"]).sum())
         tried = listing("depth", depths["depth"].tolist())
-        text = f"At carry {tried}, it fails {wrong:,} of {depths['problems'].sum():,} problems."
-        if verdict.failing_depths:
-            text += f" It is shown to be under 99% at {listing('depth', verdict.failing_depths)}."
-        yield text
-    if verdict.searched:
+        yield f"At carry {tried}, it fails {wrong:,} of {depths['problems'].sum():,} problems."
         yield (
             f"A search tried {verdict.searched.total:,} unusual problems, such as runs of columns that sum to 0, 9, 10 "
             f"or 18, and {verdict.searched.hits:,} failed."
@@ -134,62 +222,37 @@ def _what_was_tried(verdict: Verdict) -> Iterator[str]:
         deepest, longest = int(depths["depth"].max()), int(seen.marks.rows["digits"].max())
         if deepest < longest and verdict.cause in ("carry", "none"):
             yield f"The file holds no carry deeper than {deepest}, so it says nothing of the depths beyond."
-        if len(verdict.case.wrong) < seen.accuracy.total:
-            yield f"Causes were judged on a random sample of {len(verdict.case.wrong):,} of its rows."
+    if verdict.accounts and (judged := int(verdict.data.natural.sum())) < seen.accuracy.total:
+        yield f"Causes were judged on {judged:,} different problems, chosen at random from the {seen.accuracy.total:,}."
 
 
-def _account_sentences(verdict: Verdict, account: Account, leading: bool) -> Iterator[str]:
-    built = verdict.seen.problems is not None and verdict.case.counted.sum() > len(verdict.seen.problems)
-    errors = f"{share_of(account.share)} errors" + (" (those on built problems included)" if built else "")
-    scope = f"{errors}, at carry {listing('depth', account.depths)}"
-    for rank, finding in enumerate(account.findings):
-        worded = _wording(verdict, finding)
-        if rank:
-            yield f"Also: {worded.claim}"
-        elif not leading or verdict.outgrown:
-            yield f"{account.cause.capitalize()}, for {scope}: {worded.claim}"
-        elif not (isinstance(finding.evidence, Unexplained) and finding.evidence.errors_needed):
-            yield f"{'The verdict holds' if account.cause == 'unexplained' else 'This cause accounts'} for {scope}."
-        yield from worded.lines
-        if finding.evidence.supported is False:
-            yield "The intervention does not bear this out, so treat it with caution."
+def _attention(verdict: Verdict, context: Context) -> Iterator[str]:
+    if context.attention:
+        least, most = min(context.attention.values()), max(context.attention.values())
+        if most - least <= _ALMOST_EQUAL * most:
+            digits = len(context.attention)
+            yield f"Inside, each head of its first layer looks at all {digits} digits of a and b almost equally."
 
 
-def _context_sentences(context: Context) -> Iterator[str]:
+def _rescue(verdict: Verdict, context: Context) -> Iterator[str]:
+    if context.rescue:
+        yield rescue.beside_verdict(verdict.seen.subject.name, verdict.cause, context.rescue)
+
+
+def _context_sentences(verdict: Verdict, context: Context) -> Iterator[str]:
+    yield from _attention(verdict, context)
     if context.trend:
         yield trend_sentence(context.trend)
     if context.unchanged_by_shuffling:
         yield f"Shuffling all operand digits leaves {share_of(context.unchanged_by_shuffling)} answers unchanged."
     if context.position:
         yield position.sentence(context.position)
+    yield from _rescue(verdict, context)
 
 
 def _sum_text(wrong: Sum) -> str:
     said = "gives no well-formed number" if wrong.said is None else f"says {wrong.said}"
     return f"{wrong.a} + {wrong.b} is {wrong.truth}, and it {said}"
-
-
-def _sum_data(wrong: Sum) -> dict[str, str]:
-    return {"a": str(wrong.a), "b": str(wrong.b), "said": "?" if wrong.said is None else str(wrong.said)}
-
-
-def _finding_data(verdict: Verdict, finding: Finding) -> dict[str, Any]:
-    worded = _wording(verdict, finding)
-    return {"text": " ".join([worded.claim, *worded.lines]), "measurements": causes.measurements(finding.evidence)}
-
-
-def _account_data(verdict: Verdict, account: Account) -> dict[str, Any]:
-    main, *others = account.findings
-    return {
-        "cause": account.cause,
-        "errors": account.share.hits,
-        **account.share.row("share"),
-        "columns": account.columns,
-        "depths": account.depths,
-        "supported": main.evidence.supported,
-        **_finding_data(verdict, main),
-        "other_forms": [_finding_data(verdict, finding) for finding in others],
-    }
 
 
 def _figure(table: pd.DataFrame) -> go.Figure:
@@ -203,4 +266,4 @@ def _figure(table: pd.DataFrame) -> go.Figure:
         meta=figures.VARIANT,
     )
     x = {"title": "share of errors", "showgrid": True, **figures.SHARE_AXIS}
-    return figures.figure([bars], x, {"autorange": "reversed", "showgrid": False, **figures.ticks(names)}, 320)
+    return figures.figure([bars], x, {"autorange": "reversed", "showgrid": False, **figures.ticks(names)}, 380)

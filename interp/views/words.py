@@ -1,7 +1,7 @@
 """Numbers and lists, in words."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from interp.analysis.stats import Share
 from interp.subjects.functions import FunctionAdder
@@ -9,6 +9,7 @@ from interp.subjects.ladder import Adder, Subject
 from interp.subjects.networks.network import Network
 
 _MOST_LISTED = 8
+_PLACES = ("ones", "tens", "hundreds", "thousands")
 
 
 def percent(share: float) -> str:
@@ -33,6 +34,23 @@ def listing(noun: str, numbers: Sequence[int]) -> str:
     if len(numbers) > _MOST_LISTED:
         return f"{len(numbers)} {noun}s from {numbers[0]} to {numbers[-1]}"
     return f"{noun}s {', '.join(map(str, numbers[:-1]))} and {numbers[-1]}"
+
+
+def joined(items: Sequence[str]) -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def place(column: int) -> str:
+    return places([column])
+
+
+def places(columns: Iterable[int]) -> str:
+    """`the tens`, `the ones and the tens`, or by number where some have no everyday name: `columns 1 to 7`."""
+    columns = sorted(columns)
+    if columns[-1] >= len(_PLACES):
+        return listing("column", columns)
+    return joined([f"the {_PLACES[column]}" for column in columns])
 
 
 def share_of(share: Share) -> str:

@@ -1,25 +1,40 @@
-"""Accuracy by carry depth and by column, and first errors by kind."""
+"""Accuracy by carry depth and by column, and what the wrong answers look like."""
 
+from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from interp.analysis.behaviour.observation import Observation, accuracy_table
+from interp.analysis.stats import Share
 from interp.task import chance
 from interp.task.arithmetic import Arithmetic
+from interp.task.counterfactuals import without_carries
 from interp.task.marking import MISSING_KINDS, Marks, WorkedSum
 
 _EXAMPLES = 6
+_DIFFERENCES = 25  # The commonest are listed.
+_MOST_SUMS = 20_000  # wrong answers that are read as numbers
+_NEAR, _CLEAR = 2, 4  # steps from the sum that passes a carry on: in decimal, 7 to 11, and under 6 or over 12
 
 
 @dataclass(frozen=True, eq=False)
 class Breakdown:
     seen: Observation
+    by_depth: pd.DataFrame  # with each depth's twins, where the model can be asked
+    by_single_carry: pd.DataFrame  # problems that have just one carry, by the column that it leaves
     by_column: pd.DataFrame
     by_sum_below: pd.DataFrame
     first_errors: dict[str, int]  # by kind
     carry_errors: pd.DataFrame
+    by_difference: pd.DataFrame
+    by_digits: pd.DataFrame
     wrong_sums: list[WorkedSum]
+    deepest_answers: tuple[int, int] | None  # the least and the greatest, at the greatest depth that there can be
+    worst_column: tuple[int, Share] | None  # and its share of the first errors
+    near_the_edge: tuple[Share, Share]  # wrong digits: above a sum near the edge of a carry, and above a clear one
+    from_afar: tuple[Share, Share]  # wrong digits: with a carry that was passed on, and with a new but narrow one
 
 
 def carry_breakdown(seen: Observation) -> Breakdown:
@@ -28,15 +43,89 @@ def carry_breakdown(seen: Observation) -> Breakdown:
     if seen.forced is not None and seen.problems:
         by_column["teacher_forced"] = (seen.forced.digits == seen.problems.answer).double().mean(0).tolist()
     counted = rows["kind"].value_counts(sort=False).items()
-    counts = {kind: int(count) for kind, count in counted if count or kind not in MISSING_KINDS}
+    firsts = cells.loc[cells["first"], "column"]
+    worst = (int(firsts.mode()[0]), Share.of(firsts == firsts.mode()[0])) if len(firsts) else None
+    everything = Marks.join([seen.marks, seen.at_each_depth[0]]) if seen.at_each_depth else seen.marks
     return Breakdown(
         seen,
-        by_column,
-        _by_sum_below(_answered(seen.forced_marks)),
-        counts,
-        _carry_errors_by_column(seen.marks.arithmetic, cells),
-        _wrong_sums(seen),
+        by_depth=_with_twins(seen),
+        by_single_carry=_by_single_carry(seen.marks),
+        by_column=by_column,
+        by_sum_below=_by_sum_below(_answered(seen.forced_marks)),
+        first_errors={kind: int(count) for kind, count in counted if count or kind not in MISSING_KINDS},
+        carry_errors=_carry_errors_by_column(seen.marks.arithmetic, cells),
+        by_difference=_by_difference(seen.marks),
+        by_digits=_by_digits(_answered(seen.forced_marks), worst[0] if worst else None),
+        wrong_sums=_wrong_sums(seen),
+        deepest_answers=_deepest_answers(everything),
+        worst_column=worst,
+        near_the_edge=_near_the_edge(_up_to_first_errors(seen.marks, seen), seen.marks.arithmetic),
+        from_afar=_from_afar(_up_to_first_errors(everything, seen), seen.marks.arithmetic),
     )
+
+
+def _with_twins(seen: Observation) -> pd.DataFrame:
+    """A twin has the same 9s as its problem, and no carry. If it fails too, the carry was not the trouble."""
+    if not (seen.adder and seen.at_each_depth):
+        return seen.by_depth
+    problems = seen.at_each_depth[1]
+    twins = without_carries(problems := problems[problems.depth > 0])
+    if not 0 < len(twins) <= seen.adder.budget.left:
+        return seen.by_depth
+    answers = seen.adder.answer(twins)
+    right = pd.Series(answers.correct(twins)[answers.asked].numpy()).groupby(problems.depth[answers.asked].numpy())
+    return seen.by_depth.assign(twins=seen.by_depth["depth"].map(right.mean()))
+
+
+def _by_single_carry(marks: Marks) -> pd.DataFrame:
+    carries = marks.cells[marks.cells["carry_in"]].drop_duplicates("row", keep=False)
+    right = pd.Series(marks.rows["correct"].to_numpy()[carries["row"]], index=carries.index)
+    return accuracy_table(right, (carries["column"] - 1).rename("out_of_column"))
+
+
+def _deepest_answers(marks: Marks) -> tuple[int, int] | None:
+    rows = marks.rows
+    deepest = np.flatnonzero(rows["depth"] == marks.arithmetic.deepest_carry(int(rows["digits"].max())))
+    answers = [problem.truth for problem in marks.sums(deepest[:_MOST_SUMS])]
+    return (min(answers), max(answers)) if answers else None
+
+
+def _up_to_first_errors(marks: Marks, seen: Observation) -> pd.DataFrame:
+    """The digits above the ones that were written before anything had gone wrong."""
+    cells = _answered(marks)
+    first, column = marks.rows["column"].to_numpy()[cells["row"]], cells["column"]
+    in_time = column >= first if seen.subject.order == "highest-first" else column <= first
+    return cells[(column > 0) & ((first < 0) | in_time)]
+
+
+def _near_the_edge(cells: pd.DataFrame, arithmetic: Arithmetic) -> tuple[Share, Share]:
+    """The sum that passes a carry on is left out, since there the carry comes from further down."""
+    steps = abs(arithmetic.excess(cells["sum_below"]))
+    return Share.of(cells["first"][steps.between(1, _NEAR)]), Share.of(cells["first"][steps >= _CLEAR])
+
+
+def _from_afar(cells: pd.DataFrame, arithmetic: Arithmetic) -> tuple[Share, Share]:
+    """A 9 and its carry make 10, so the fair comparison is with a column that makes 10 by itself."""
+    cells = cells[cells["column"] > 1]
+    is_narrow = arithmetic.excess(cells["sum_below"]) == 1
+    return Share.of(cells["first"][cells["travel"] > 1]), Share.of(cells["first"][is_narrow])
+
+
+def _by_difference(marks: Marks) -> pd.DataFrame:
+    errors = marks.sums(np.flatnonzero(~marks.rows["correct"])[:_MOST_SUMS])
+    counts = Counter(error.said - error.truth for error in errors if error.said is not None)
+    rows = [
+        {"difference": difference, "errors": count, **Share(count, len(errors)).row("share")}
+        for difference, count in sorted(counts.most_common(_DIFFERENCES))
+    ]
+    return pd.DataFrame(rows, columns=["difference", "errors", "share", "low", "high"], dtype=object)
+
+
+def _by_digits(cells: pd.DataFrame, column: int | None) -> pd.DataFrame:
+    """A column's wrong digits, by its two operand digits."""
+    cells = cells[cells["column"] == column]
+    wrong = (cells["said"] != cells["truth"]).groupby([cells["column"], cells["a"], cells["b"]])
+    return wrong.agg(problems="size", errors="sum", share="mean").reset_index()
 
 
 def _answered(marks: Marks) -> pd.DataFrame:

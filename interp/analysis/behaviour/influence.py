@@ -1,5 +1,6 @@
 """Which input digits change which answer digits."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
@@ -7,22 +8,23 @@ import pandas as pd
 from interp.analysis.behaviour.observation import held_out
 from interp.analysis.stats import Share
 from interp.subjects.ladder import Adder
-from interp.task.counterfactuals import Place, with_other_digit
+from interp.subjects.networks.network import Network
+from interp.task.answers import Answers
+from interp.task.arithmetic import Digits
+from interp.task.counterfactuals import Place, other_digits, with_other_digit
 
 # Each problem is asked again for every operand digit, so long ones are fewer.
 _PROBLEMS, _LEAST_PROBLEMS, _MOST_OPERAND_DIGITS = 300, 10, 3000
-_FAR = 0.25  # from the share of true sums that change
+_TRIFLE = 0.02  # A share must be shown to lie further than this from a right adder's.
 
 
 @dataclass(frozen=True, eq=False)
 class Influence:
-    """`table` has a row for each input digit and answer column. The lists are of answer columns."""
+    """`table` has a row for each input digit and answer column. Its `differs` marks those unlike a right adder's."""
 
     problems: int
     table: pd.DataFrame
-    ignoring_own_digits: list[int]
-    moved_too_often: list[int]
-    moved_too_seldom: list[int]
+    is_teacher_forced: bool
 
 
 def influence(adder: Adder, count: int | None = None) -> Influence:
@@ -30,30 +32,30 @@ def influence(adder: Adder, count: int | None = None) -> Influence:
     if count is None:
         usual = min(_PROBLEMS, _MOST_OPERAND_DIGITS // adder.digits)
         count = max(_LEAST_PROBLEMS, adder.budget.size(usual, asks=2 * adder.digits))
-    problems = held_out(adder, count)
+    problems, columns = held_out(adder, count), range(adder.digits + 1)
     before, rows = adder.teacher_forced(problems), []
-    for operand in "ab":
-        for source in reversed(range(adder.digits)):
-            changed = with_other_digit(problems, Place(operand, source))
-            after = adder.teacher_forced(changed)
-            asked = before.asked & after.asked
-            moved, should_move = (after.digits != before.digits)[asked], (changed.answer != problems.answer)[asked]
-            rows += [
-                {"input": f"{operand}{source}", "source": source, "column": column, "problems": len(moved)}
-                | Share.of(moved[:, column]).row("changed")
-                | {"should": Share.of(should_move[:, column]).value}
-                for column in range(adder.digits + 1)
-            ]
-    table = pd.DataFrame(rows)
-    same_column = table.pop("source") == table["column"]
 
-    def columns(where: pd.Series) -> list[int]:
-        return sorted(set(table.loc[where, "column"]))
+    def measure(label: str, after: Answers, truth: Digits, columns: Iterable[int]) -> None:
+        asked = before.asked & after.asked
+        moved, should_move = (after.digits != before.digits)[asked], (truth != problems.answer)[asked]
+        for column in columns:
+            changed, should = Share.of(moved[:, column]), Share.of(should_move[:, column]).value
+            row = {"input": label, "column": column, "problems": changed.total, **changed.row("changed")}
+            rows.append(
+                row | {"should": should, "differs": not changed.low - _TRIFLE <= should <= changed.high + _TRIFLE}
+            )
 
-    return Influence(
-        len(problems),
-        table,
-        ignoring_own_digits=columns(same_column & (table["high"] < 0.5)),
-        moved_too_often=columns(~same_column & (table["low"] > table["should"] + _FAR)),
-        moved_too_seldom=columns(~same_column & (table["high"] < table["should"] - _FAR)),
-    )
+    for place in (Place(operand, source) for operand in "ab" for source in reversed(range(adder.digits))):
+        changed = with_other_digit(problems, place)
+        measure(place.label, adder.teacher_forced(changed), changed.answer, columns)
+    is_teacher_forced = isinstance(adder, Network) and not adder.layout.answer_at
+    if isinstance(adder, Network) and is_teacher_forced:
+        for source in reversed(range(adder.columns)):
+            shown = problems.answer.clone()
+            shown[:, source] = other_digits(adder.arithmetic, shown[:, source], seed=source)
+            # Without a causal mask, teacher forcing shows a model the digits that it has yet to write, too.
+            later = range(source) if adder.order == "highest-first" else columns[source + 1 :]
+            measure(
+                f"s{source}", adder.teacher_forced(problems, shown), problems.answer, later if adder.causal else columns
+            )
+    return Influence(len(problems), pd.DataFrame(rows), is_teacher_forced)

@@ -1,5 +1,6 @@
-"""From wrong answers to a verdict. Every test reads measurements, never a name or a spec.
+"""From wrong answers to a verdict. Start reading at `explain`.
 
-Each cause in `causes` proposes claims about a `case`. The `contest` keeps those that predict unseen
-errors best. `rules` say where errors gather, `search` looks for rare ones, and `verdict` puts it together.
+An explanation is a rule for *when* a model goes wrong, and a formula for *what* it writes then. Each is fitted on
+the training part of the answers, chosen on the validation part, tested on the test part, and then put to an
+intervention. Nothing here reads the name of an ablation. Only `whole_answer` is written for decimal addition alone.
 """

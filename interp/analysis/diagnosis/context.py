@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from interp.analysis.diagnosis.causes.order import unchanged_by_shuffling
-from interp.analysis.diagnosis.verdict import Verdict
+from interp.analysis.diagnosis.explain import Verdict
+from interp.analysis.diagnosis.inside import attention_to_operands
+from interp.analysis.diagnosis.special import unchanged_by_shuffling
 from interp.analysis.internals.learning import Trend, trend
 from interp.analysis.internals.position import PositionSource, embeds_position, position_source
 from interp.analysis.rescue import Rescue, judge
@@ -23,6 +24,7 @@ class Context:
     unchanged_by_shuffling: Share | None = None
     position: PositionSource | None = None
     rescue: Rescue | None = None
+    attention: dict[str, float] | None = None  # to each operand digit, from a column that confuses places
 
 
 def context(verdict: Verdict) -> Context:
@@ -41,9 +43,12 @@ def _of_a_network(verdict: Verdict, network: Network) -> Context:
     can_tell = network.digits > 1 and network.anatomy.can_lift_mask and Kind.INPUT in network.anatomy.kinds
     if seen.problems and can_tell and not embeds_position(network):
         if verdict.cause not in ("order-blind", "none"):
-            unchanged = unchanged_by_shuffling(network, seen.problems[: verdict.case.trials])
+            unchanged = unchanged_by_shuffling(network, seen.problems[: verdict.data.trials])
         if seen.accuracy.value >= _WORKS:
             source = position_source(network)
     record = network.stored_rescue() if isinstance(network, Run) else None
     rescue = judge(record.unaided, record.hinted, record.longer) if record else None
-    return Context(found, improving, unchanged, source, rescue)
+    attention = None
+    if verdict.cause == "place-confusion":
+        attention = attention_to_operands(verdict.data, verdict.accounts[0].findings[0].columns[0])
+    return Context(found, improving, unchanged, source, rescue, attention)

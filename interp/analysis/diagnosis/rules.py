@@ -1,183 +1,138 @@
-"""Where the errors gather: short conjunctions, grown on one half of the problems and scored on the other.
-
-The cases are the digits of each answer up to its first error, since later ones may only follow from it.
-"""
+"""Rules: a few conditions that together say when something happens."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from jaxtyping import Float
 from scipy.special import xlogy
 
-from interp.analysis.diagnosis.case import SIGNIFICANT, Case
+from interp.analysis.diagnosis.data import TEST, Data, RowMask
+from interp.analysis.diagnosis.hypothesis import AnyDigit, Hypothesis, Prediction, Rule, exceeds
 from interp.analysis.stats import Share
-from interp.task.features import PLACES, Features, When, is_named_digit, meeting
+from interp.task.features import Cells, Features, When, is_numbered
 
-MOST_RULES, MOST_CONDITIONS = 3, 4
-_LEAST_GAIN = 9.0  # nats: the luckiest of the few thousand conditions that are tried gains about 8
-# A condition on one named digit must do clearly better than one that holds in any column. So must a two-sided range.
-_NAMED_DIGIT_DISCOUNT, _TWO_SIDED_DISCOUNT = 0.8, 0.98
-_FIRST_CONDITIONS = 4  # that are each grown into a rule
-_MOST_RIGHT_DIGITS = 30_000  # that a rule is grown on; beyond that, a sample stands for them
-_LEAST_COVERED = 0.1  # of the errors
-_TIMES_ELSEWHERE = 3
-_MOST_DIGITS_INSIDE, _MOST_DIGITS_AT_A_PLACE = 0.5, 0.3
-
-
-@dataclass(frozen=True, eq=False)
-class Rule:
-    when: When
-    covers: Share  # of the unseen errors
-    rate: Share  # of the digits that meet it, those that are a first error
-    rate_elsewhere: Share
-    selects_problems: bool  # False if it only names a column, which is a symptom
-    rows: np.ndarray  # whose first error meets it
-    built: Share | None = None  # of the problems built to fit it, those that are wrong
+MOST_CONDITIONS = 6
+# What a condition must gain, in nats: the log of how many there are to choose from, which the luckiest gains anyway.
+_PRICE, _PRICE_IF_NUMBERED = 6.0, 8.0
+_LEAST_SHARE_OF_GAIN = 0.02  # With much data every condition gains something, so it must also gain this share.
+_MOST_KEPT = 0.8  # of the misses. A condition that rules out fewer adds words and says next to nothing.
+_MOST_INSIDE, _TIMES_ELSEWHERE = 0.6, 4  # of a sharp rule. "A carry comes in" is met by about half of all digits.
+_STARTS = 2  # The best first condition does not always lead to the best rule.
+_SAMPLED = 1500  # Conditions are ranked on so many hits and so many misses, and then scored on all of them.
 
 
-def find_rules(case: Case, errors: np.ndarray) -> list[Rule]:
-    """For the errors in these rows. Other errors count as right: leaving them out would make a pattern of its own."""
-    cells = case.marks.cells
-    row = cells["row"].to_numpy()
-    first = cells["first"].to_numpy() & errors[row]
-    at_stake = digits_at_stake(case) & (case.counted & case.distinct)[row]
-    left = at_stake.copy()
-    rules: list[Rule] = []
-    while len(rules) < MOST_RULES and (when := grow(case.features, first, left & case.finding[row])):
-        inside = meeting(when, case.features)
-        unseen, still_unseen = at_stake & ~case.finding[row], left & ~case.finding[row]
-        if (first & inside & still_unseen).sum() < _LEAST_COVERED * (first & unseen).sum():
-            break
-        selects = _selects_problems(case, first, inside, still_unseen)
-        if not selects:
-            when = {name: bounds for name, bounds in when.items() if name in PLACES}
-            inside = meeting(when, case.features)
-            if not when or not _is_a_weak_place(case, inside, errors & case.counted & case.unseen):
-                break
-        rate, elsewhere = Share.of(first[unseen & inside]), Share.of(first[unseen & ~inside])
-        rules.append(
-            Rule(when, Share.of(inside[unseen & first]), rate, elsewhere, selects, case.rows_of(cells[first & inside]))
-        )
-        left &= ~inside
-    return rules
-
-
-def digits_at_stake(case: Case) -> np.ndarray:
-    cells = case.marks.cells
-    first_error, column = case.marks.rows["column"].to_numpy()[cells["row"]], cells["column"].to_numpy()
-    return (first_error < 0) | (
-        column >= first_error if case.subject.order == "highest-first" else column <= first_error
-    )
-
-
-def _selects_problems(case: Case, first: np.ndarray, inside: np.ndarray, unseen: np.ndarray) -> bool:
-    """Its digits go wrong more than others in the same column do, and its problems more than other problems.
-
-    Random errors can pass either test alone: they begin in the first column, and long sums have more of them.
-    """
-    row = case.marks.cells["row"].to_numpy()
-    rate, elsewhere = Share.of(first[unseen & inside]), Share.of(first[unseen & ~inside])
-    if not _far_above(rate, elsewhere) or rate.total > _MOST_DIGITS_INSIDE * unseen.sum():
-        return False
-    column = case.features["column"]
-    by_column = np.bincount(column[unseen], first[unseen]) / np.maximum(np.bincount(column[unseen]), 1)
-    if rate.chance_of_as_many(by_column[column[unseen & inside]].mean()) > SIGNIFICANT:
-        return False
-    examined, failed = np.bincount(row, unseen) > 0, np.bincount(row, first & unseen) > 0
-    fitting = np.bincount(row, inside) > 0
-    return _far_above(Share.of(failed[examined & fitting]), Share.of(failed[examined & ~fitting]), times=2)
-
-
-def _is_a_weak_place(case: Case, inside: np.ndarray, rows: np.ndarray) -> bool:
-    """Judged on all wrong digits, since even a random answer has its first one at the start."""
-    chosen, wrong = rows[case.marks.cells["row"]], case.slip != 0
-    here, elsewhere = Share.of(wrong[chosen & inside]), Share.of(wrong[chosen & ~inside])
-    return here.total <= _MOST_DIGITS_AT_A_PLACE * chosen.sum() and _far_above(here, elsewhere)
-
-
-def _far_above(share: Share, other: Share, times: float = _TIMES_ELSEWHERE) -> bool:
-    return share.value >= times * other.value and share.chance_of_exceeding(other) < SIGNIFICANT
-
-
-def grow(features: Features, error: np.ndarray, chosen: np.ndarray, most: int = MOST_CONDITIONS) -> When:
-    """The conjunction that best separates the errors among the chosen digits. Empty if none does."""
-    errors, right = np.flatnonzero(chosen & error), np.flatnonzero(chosen & ~error)
-    if not len(errors) or not len(right):
-        return {}
-    sample = np.random.default_rng(0).permutation(right)[:_MOST_RIGHT_DIGITS]
-    search = _Search(
-        {name: values[errors] for name, values in features.items()},
-        {name: values[sample] for name, values in features.items()},
-        weight=len(right) / len(sample),
-    )
-    starts = search.conditions({})[:_FIRST_CONDITIONS]
-    grown = [search.grown({name: bounds}, most) for gain, name, bounds in starts if gain > _LEAST_GAIN]
-    best = max(grown, key=search.worth, default={})
-    return {name: best[name] for name in features if name in best}
+def grow(data: Data, known: Prediction, of_whole_answers: bool, start: When | None = None) -> When:
+    """The rule that best tells the hits from the misses, beginning at `start`. It is empty if none does."""
+    features = data.features
+    names = [*([] if of_whole_answers else features.of_a_digit), *features.of_a_problem]
+    rng = np.random.default_rng(0)
+    search = _Search(features, names, rng.permutation(known.hits), rng.permutation(known.cells[~known.hit]))
+    if not len(search.hits) or not len(search.misses):
+        return start or {}
+    starts = [start] if start else [when for when in search.extensions({}) if search.worth(when) > 0]
+    best = max(map(search.improved, starts), key=search.worth, default={})
+    return {name: best[name] for name in names if name in best}
 
 
 @dataclass(frozen=True)
 class _Search:
-    errors: Features
-    right: Features
-    weight: float  # how many right digits each sampled one stands for
+    features: Features
+    names: list[str]
+    hits: Cells
+    misses: Cells
 
-    def gain(self, errors: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The log-likelihood that is gained by giving these digits a higher error rate of their own."""
-
-        def likelihood(errors: np.ndarray | float, right: np.ndarray | float) -> np.ndarray:
-            total = np.maximum(errors + right, 1e-9)
-            return xlogy(errors, errors / total) + xlogy(right, right / total)
-
-        all_errors, all_right = len(self.errors["column"]), self.weight * len(self.right["column"])
-        right = self.weight * right
-        split = likelihood(errors, right) + likelihood(all_errors - errors, np.maximum(all_right - right, 0))
-        return np.where(errors * all_right > right * all_errors, split - likelihood(all_errors, all_right), 0)
-
-    def score(self, when: When) -> float:
-        return float(self.gain(meeting(when, self.errors).sum(), meeting(when, self.right).sum()))
-
-    def worth(self, when: When) -> float:
-        """Its score, less a price for each condition that grows with the score, so that large samples stay brief."""
-        score = self.score(when)
-        return score - max(_LEAST_GAIN, 0.02 * score) * sum(2 if is_named_digit(name) else 1 for name in when)
-
-    def conditions(self, when: When) -> list[tuple[float, str, tuple[int, int]]]:
-        """For each feature, the best range to add to `when` and what that gains; the best first."""
-        in_errors, in_right, before = meeting(when, self.errors), meeting(when, self.right), self.score(when)
-        found = []
-        for name in (name for name in self.errors if name not in when):
-            values = np.unique(self.errors[name][in_errors])  # A range that ends elsewhere is no better.
-            if len(values):
-                found.append((*self._best_range(name, values, in_errors, in_right, before), name))
-        return [(gain, name, bounds) for gain, bounds, name in sorted(found, key=lambda entry: -round(entry[0], 6))]
-
-    def _best_range(
-        self, name: str, ends: np.ndarray, in_errors: np.ndarray, in_right: np.ndarray, before: float
-    ) -> tuple[float, tuple[int, int]]:
-        lowest = int(min(self.errors[name].min(), self.right[name].min()))
-        highest = int(max(self.errors[name].max(), self.right[name].max()))
-        ends = np.union1d(ends, [lowest, highest])
-        low, high = ends[np.array(np.triu_indices(len(ends)))]
-
-        def within(values: np.ndarray) -> np.ndarray:
-            below = np.concatenate([[0], np.bincount(values, minlength=highest + 1).cumsum()])
-            return below[high + 1] - below[low]
-
-        gain = self.gain(within(self.errors[name][in_errors]), within(self.right[name][in_right])) - before
-        gain[(low < high) & (low > lowest) & (high < highest)] *= _TWO_SIDED_DISCOUNT
-        best = int(np.lexsort((high - low, -gain.round(6)))[0])  # In a tie, the narrowest claims least.
-        discount = _NAMED_DIGIT_DISCOUNT if is_named_digit(name) else 1
-        return discount * float(gain[best]), (int(low[best]), int(high[best]))
-
-    def grown(self, when: When, most: int) -> When:
-        """Add the best condition while that pays. Then try each condition again, given the others."""
-        while len(when) < most and (longer := self._extended(when)) != when:
+    def improved(self, when: When) -> When:
+        """Add the best condition while that pays. Then take each out in turn, and see if another does better."""
+        while len(when) < MOST_CONDITIONS and (longer := self._best(when)) != when:
             when = longer
-        for name in list(when):
-            others = {other: bounds for other, bounds in when.items() if other != name}
-            when = max([self._extended(others), when], key=self.worth)
+        for name in list(when) if len(when) > 1 else []:
+            when = max([when, self._best({other: when[other] for other in when if other != name})], key=self.worth)
         return when
 
-    def _extended(self, when: When) -> When:
-        options = [when | {name: bounds} for _, name, bounds in self.conditions(when)[:1]]
-        return max([when, *options], key=self.worth)
+    def _best(self, when: When) -> When:
+        return max([when, *self.extensions(when)], key=self.worth)
+
+    def worth(self, when: When) -> float:
+        gain = float(self._gain(*(self.features.meeting(when, cells).sum() for cells in (self.hits, self.misses))))
+        return gain - sum(_price(name, gain) for name in when)
+
+    def _gain(self, hits: np.ndarray, misses: np.ndarray) -> Float[np.ndarray, "..."]:
+        """The log-likelihood that is gained by giving these cells a higher rate of their own."""
+
+        def likelihood(hits: np.ndarray | float, misses: np.ndarray | float) -> np.ndarray:
+            return xlogy(hits, hits) + xlogy(misses, misses) - xlogy(hits + misses, hits + misses)
+
+        all_hits, all_misses = len(self.hits), len(self.misses)
+        outside = likelihood(np.maximum(all_hits - hits, 0), np.maximum(all_misses - misses, 0))
+        gain = likelihood(hits, misses) + outside - likelihood(all_hits, all_misses)
+        return np.where(hits * all_misses > misses * all_hits, gain, 0)
+
+    def extensions(self, when: When) -> list[When]:
+        """The best few rules that add one range of one other feature."""
+        names = [name for name in self.names if name not in when]
+        inside = [cells[self.features.meeting(when, cells)] for cells in (self.hits, self.misses)]
+        if not all(map(len, inside)):
+            return []
+        values = [np.stack([self.features[name][cells[:_SAMPLED]] for name in names]) for cells in inside]
+        least = min(sample.min() for sample in values)
+        size = max(sample.max() for sample in values) - least + 1
+        low, high = np.triu_indices(size)
+        within = []
+        for sample, cells in zip(values, inside, strict=True):
+            slots = sample - least + size * np.arange(len(names))[:, None]
+            counts = np.bincount(slots.ravel(), minlength=size * len(names)).reshape(-1, size)
+            up_to = counts.cumsum(1)
+            within.append((up_to[:, high] - up_to[:, low] + counts[:, low]) * len(cells) / sample.shape[1])
+            if len(within) == 1:  # A range is tried only if it ends on hits: a wider one claims more and gains nothing.
+                feature, span = np.nonzero((counts[:, low] > 0) & (counts[:, high] > 0))
+        gains = np.zeros(within[0].shape)
+        gains[feature, span] = self._gain(within[0][feature, span], within[1][feature, span])
+        gains[within[1] > _MOST_KEPT * len(inside[1])] = 0
+        best, gain = gains.argmax(1), gains.max(1)
+        worth = [gain[index] - _price(name, gain[index]) for index, name in enumerate(names)]
+        return [
+            when | {names[index]: (int(low[best[index]] + least), int(high[best[index]] + least))}
+            for index in np.argsort(-np.round(worth, 6), kind="stable")[:_STARTS]
+            if gain[index] > 0
+        ]
+
+
+def _price(name: str, gain: float) -> float:
+    return (_PRICE_IF_NUMBERED if is_numbered(name) else _PRICE) * max(1, _LEAST_SHARE_OF_GAIN * gain / _PRICE)
+
+
+def is_sharp(data: Data, hypothesis: Hypothesis, rows: RowMask) -> bool:
+    """Whether the rule picks out a minority of these rows, on which the fault is many times commoner."""
+    known = hypothesis.everywhere[rows[data.row[hypothesis.everywhere.cells]]]
+    inside = data.features.meeting(hypothesis.when, known.cells)
+    if not hypothesis.what.is_whole:  # Compare like with like: only the columns in which it strikes.
+        hits = np.bincount(data.column[known.cells], known.hit & inside)
+        alike = (4 * hits >= hits.max(initial=0))[data.column[known.cells]]
+        known, inside = known[alike], inside[alike]
+    natural = inside[data.natural[data.row[known.cells]]]
+    if not _far_above(known.hit, inside, _TIMES_ELSEWHERE) or natural.sum() > _MOST_INSIDE * len(natural):
+        return False
+    # Errors that fall at random would pass so far, if short answers have more of them for each digit.
+    return not isinstance(hypothesis.what, AnyDigit) or _far_above(
+        data.wrong[rows], data.rows_of(known.cells[inside])[rows], 2
+    )
+
+
+def _far_above(happens: np.ndarray, inside: np.ndarray, times: float) -> bool:
+    here, elsewhere = Share.of(happens[inside]), Share.of(happens[~inside])
+    return exceeds(here, elsewhere) and here.value >= times * elsewhere.value
+
+
+def scored(data: Data, when: When, of_whole_answers: bool) -> Rule:
+    """Digits count up to each answer's first error, since later ones may only follow from it."""
+    if of_whole_answers:
+        cells = data.starts[data.part == TEST]
+        wrong = data.wrong[data.row[cells]]
+    else:
+        cells = np.flatnonzero((data.cell_part == TEST) & (data.history == 0))
+        wrong = data.wrong_digit[cells]
+    inside, counted = data.features.meeting(when, cells), data.counted[data.row[cells]]
+    # A rare rule may be met only by problems that were built near a failure.
+    inside_counts = counted if (wrong & inside & counted).any() else True
+    rate, elsewhere = Share.of(wrong[inside & inside_counts]), Share.of(wrong[~inside & data.natural[data.row[cells]]])
+    return Rule(when, of_whole_answers, Share.of(inside[wrong & counted]), rate, elsewhere)

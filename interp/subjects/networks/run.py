@@ -16,6 +16,9 @@ from interp.subjects.networks.edits import Tap
 from interp.subjects.networks.lesions import lesion
 from interp.subjects.networks.models import LiveNetwork, SpecNetwork
 from interp.subjects.networks.network import Network
+from interp.task.problems import Problems
+from interp.task.sampling import without_repeats
+from interp.training.batches import fixed_set
 
 _LARGEST_ACTIVATION = 1e15  # whose square float32 can still sum
 
@@ -80,6 +83,15 @@ class Run(SpecNetwork):
         """
         record = self._folder.read_rescue() if self.step == self.spec.training.steps and not self.edited else None
         return record if record and record.spec == self.spec and self.digits == self.spec.task.digits else None
+
+    def training_and_unseen_problems(self) -> tuple[Problems, Problems] | None:
+        """The fixed set that it was trained on, and others from the same recipe. None if it had no fixed set."""
+        if not self.spec.training.fixed_problems or self.digits not in self.spec.task.trained_lengths:
+            return None
+        layout, seed = self.spec.task.layout.at_length(self.digits), self.spec.seed
+        own, other = (fixed_set(layout, self.spec.training, seed) for seed in (seed, seed + 1))
+        own = without_repeats(own)
+        return own, without_repeats(Problems.join([own, other]))[len(own) :]
 
     def untrained(self) -> Network:
         start = self.at(0)

@@ -1,5 +1,6 @@
 import pytest
-from helpers import schoolbook
+from helpers import digit, schoolbook
+from planted import by_column, column_sum, drops_beyond
 
 import interp
 
@@ -34,3 +35,46 @@ def test_a_right_adders_influence_is_the_true_sums():
 def test_the_influence_map_names_a_column_that_no_carry_reaches():
     summary = interp.influence(lambda a, b: a + b - 10 * (a % 10 + b % 10 > 9)).summary
     assert summary[1:] == ["In column 1, lower digits move the answer far less often than their carry should."]
+
+
+def sentences(result):
+    return " ".join(result.summary)
+
+
+def test_twins_and_one_sentence_tell_distance_from_a_sum_near_ten():
+    far = interp.carry_breakdown(drops_beyond(1, 4), digits=4, problems=3000)
+    assert [row["twins"] for row in far.by_depth] == [None, 1, 1, 1, 1]
+    assert "the distance that a carry travels hurts, and a sum near 10 in the column below is not" in sentences(far)
+    near = interp.carry_breakdown(by_column(4, column_sum, lambda total, x, y: total > 10), digits=4, problems=3000)
+    assert "a sum near 10 in the column below hurts, and the distance that a carry travels is not" in sentences(near)
+
+
+def test_twins_fail_too_when_the_nines_are_the_trouble():
+    result = interp.carry_breakdown(lambda a, b: a + b + 30 * (digit(a, 1) + digit(b, 1) == 9), problems=2000)
+    assert (result.by_depth[3]["accuracy"], result.by_depth[3]["twins"]) == (0, 0)
+
+
+def test_the_differences_and_the_grid_show_a_wrong_table_entry():
+    result = interp.carry_breakdown(lambda a, b: a + b - 10 * ((digit(a, 1), digit(b, 1)) == (7, 8)))
+    assert [(row["difference"], row["share"]) for row in result.by_difference] == [(-10, 1)]
+    assert [(row["column"], row["a"], row["b"], row["share"]) for row in result.by_digits if row["errors"]] == [
+        (1, 7, 8, 1)
+    ]
+    assert all(result.figure(name).data for name in ("difference", "digits"))
+
+
+def test_the_deepest_class_is_not_left_looking_easy(one_layer_highest_first):
+    result = interp.carry_breakdown(one_layer_highest_first)
+    assert result.by_single_carry[0]["high"] < result.by_depth[3]["low"]
+    assert "all its answers lie between 1000 and 1008" in sentences(result)
+
+
+def test_influence_forges_answer_digits_and_finds_no_fault_only_where_there_is_none(baseline, no_mask):
+    honest, copying = interp.influence(baseline), interp.influence(no_mask)
+    assert "teacher-forced" in sentences(honest)
+    assert {(row["input"], row["column"]) for row in honest.influence if row["input"] == "s2"} == {("s2", 3)}
+    assert any(row["input"] == "s1" and row["column"] == 1 and row["changed"] > 0.9 for row in copying.influence)
+    assert "No share is shown to differ" not in sentences(copying)
+    assert "No share is shown to differ" in sentences(interp.influence(lambda a, b: a + b))
+    leaky = interp.influence(lambda a, b: a + b + (digit(a, 2) == 0))
+    assert "Changing a2 changes the digit in the ones" in sentences(leaky)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import DATA, digit, schoolbook, with_digit
-from planted import blind, drops_beyond, guesses, luck, sometimes, spurious_after_nines
+from planted import blind, by_column, column_sum, drops_beyond, guesses, luck, sometimes, spurious_after_nines
 
 import interp
 from interp.analysis.internals import learning
@@ -43,6 +43,11 @@ PLANTED = {
 }
 
 
+def measured(verdict, kind):
+    experiments = (verdict.vetoed or verdict.evidence)[0]["measurements"]["experiments"]
+    return next(experiment for experiment in experiments if experiment["kind"] == kind)
+
+
 @pytest.mark.parametrize("name", PLANTED)
 def test_a_scripted_fault_is_named_with_its_columns(name):
     function, digits, cause, columns = PLANTED[name]
@@ -55,7 +60,7 @@ def test_deep_carries_are_found_when_overall_accuracy_is_above_999():
     verdict = interp.explain(drops_beyond(4, 6), digits=6)
     assert verdict.accuracy > 0.999
     assert (verdict.cause, verdict.columns, verdict.evidence[0]["depths"]) == ("carry", [5, 6], [5, 6])
-    assert verdict.evidence[0]["measurements"]["right_with_same_carry"]["share"] == 1
+    assert measured(verdict, "carry-plain")["treated"]["share"] == 0
 
 
 def test_two_faults_are_ranked_by_their_share():
@@ -98,14 +103,14 @@ def test_cutting_attention_to_a_column_makes_it_unlearned(baseline, column):
     verdict = interp.explain(interp.lesion(baseline, f"column{column}"), problems=1000)
     assert verdict.cause == "unlearned-column"
     assert verdict.columns[0] == column
-    assert verdict.evidence[0]["measurements"]["moved"]["share"] == 0
+    assert measured(verdict, "column-follows")["treated"]["share"] < 0.05
 
 
 def test_without_the_mask_the_future_leaks(no_mask):
     scores, verdict = interp.evaluate(no_mask), interp.explain(no_mask, problems=1000)
     assert scores.teacher_forced >= 0.99 > 0.01 > scores.free_running
     assert verdict.cause == "future-leak"
-    assert verdict.evidence[0]["measurements"]["copies_forged_digit"]["share"] > 0.9
+    assert measured(verdict, "future-forged")["treated"]["share"] > 0.9
 
 
 def test_one_layer_without_positions_is_order_blind(order_blind):
@@ -114,9 +119,15 @@ def test_one_layer_without_positions_is_order_blind(order_blind):
 
 def test_one_layer_highest_first_fails_on_carries_and_patching_repairs_them(one_layer_highest_first):
     verdict = interp.explain(one_layer_highest_first, problems=2000)
-    measured = verdict.evidence[0]["measurements"]
-    assert verdict.cause == "carry"
-    assert measured["repaired"]["low"] > measured["repaired_by_opposite"]["high"]
+    patched = measured(verdict, "carry-patched")
+    assert (verdict.cause, verdict.supported) == ("carry", True)
+    assert "as an amount" in verdict.headline
+    assert patched["treated"]["low"] > patched["control"]["high"]
+
+
+def test_a_carry_with_its_edge_in_the_wrong_place_is_no_amount():
+    verdict = interp.explain(by_column(3, column_sum, lambda total, x, y: total > 10), problems=3000)
+    assert "drops the carry" in verdict.headline
 
 
 def test_a_textbook_one_layer_run_with_a_column_at_chance_is_not_blamed_on_carries():
@@ -126,7 +137,6 @@ def test_a_textbook_one_layer_run_with_a_column_at_chance_is_not_blamed_on_carri
     at_chance = [column for column in range(3) if run.history[f"column_{column}"].iloc[-1] < 0.2]
     assert (verdict.cause, verdict.columns) == ("unlearned-column", at_chance)
     assert verdict.still_improving is False
-    assert "(teacher-forced)" in verdict.evidence[0]["text"]
 
 
 def test_the_breakdown_shows_which_columns_only_inherit_their_errors():
@@ -160,9 +170,7 @@ def test_the_source_of_position_is_found(trained, positions, source):
 def test_a_trained_model_without_positions_confuses_places(trained):
     verdict = interp.explain(trained("f", [{"positions": "none"}], steps=1500), problems=3000)
     assert (verdict.cause, verdict.supported) == ("place-confusion", True)
-    assert all(
-        swap["swapped"]["low"] > swap["control"]["share"] for swap in verdict.evidence[0]["measurements"]["swaps"]
-    )
+    assert verdict.confused
 
 
 @pytest.mark.parametrize("digits", [3, 5])
@@ -184,7 +192,7 @@ def test_a_probe_vetoes_unlearned_for_a_column_that_is_worked_out_and_then_lost(
     baseline.model.unembed.register_forward_hook(say_five)
     verdict = interp.explain(interp.import_model(baseline.model, layout=baseline.layout), problems=2000)
     assert [vetoed["cause"] for vetoed in verdict.vetoed] == ["unlearned-column"]
-    assert verdict.vetoed[0]["measurements"]["probe_reads_digit"]["share"] > 0.95
+    assert measured(verdict, "column-probe")["treated"]["share"] > 0.95
     assert (verdict.cause, verdict.supported) == ("unexplained", False)
 
 

@@ -110,7 +110,7 @@ def test_a_module_without_attention_says_so():
 
 
 def test_a_wrong_layout_is_told_a_better_one(decoder):
-    with pytest.warns(UserWarning, match="order.*ones-first"):
+    with pytest.raises(InputError, match="order.*ones-first"):
         interp.import_model(decoder, layout=decoder.layout | {"order": "highest-first"})
 
 

@@ -1,0 +1,240 @@
+"""The verdict on one model. `explain` is the whole method in outline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from interp.analysis.behaviour.observation import Observation
+from interp.analysis.diagnosis import instead, interventions, naming, rare_failures, special, swaps
+from interp.analysis.diagnosis.contest import Contest
+from interp.analysis.diagnosis.data import LEAST_ERRORS, Data, RowMask
+from interp.analysis.diagnosis.formulas import Formula
+from interp.analysis.diagnosis.hypothesis import AnyDigit, Finding, Hypothesis, Shown
+from interp.analysis.diagnosis.likelihood import share_out
+from interp.analysis.diagnosis.special import Limit, NoNumber
+from interp.analysis.stats import Share
+from interp.subjects.functions import was_stopped
+from interp.task.marking import Sum, WorkedSum
+
+# Of a function's budget, the share for uniform problems and those of each depth. The rest follows them up.
+SHARE_OF_CALLS = 0.4
+_RARE = 100  # With fewer errors than this on uniform problems, more are looked for.
+_ROUNDS = 3  # of asking near failures, and of choosing again after a veto
+_ABOUT_NOTHING = ("unexplained", "blind-spot")  # These say where it fails at most, so they yield to any other cause.
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """One cause's part of the errors. It has several findings if it takes several forms."""
+
+    cause: str
+    share: Share
+    depths: list[int]
+    findings: list[Finding]  # the most telling first
+
+    @property
+    def columns(self) -> list[int]:
+        named = [finding for finding in self.findings if finding.cause != "unexplained" and finding.rows.any()]
+        return sorted({column for finding in named for column in finding.columns})
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    seen: Observation
+    data: Data
+    searched: Share | None  # of the unusual problems that were tried, those that failed
+    findings: Sequence[Finding] = ()
+    vetoed: Sequence[Finding] = ()
+    accounts: Sequence[Account] = ()  # the largest first
+    limit: Limit | None = None
+    amount: tuple[int, dict[int, Share]] | None = None  # see `carry_as_an_amount`
+    example: tuple[Sum, WorkedSum] | None = None
+    counterexamples: Sequence[Sum] = ()
+
+    @property
+    def cause(self) -> str:
+        if self.accounts:
+            return self.accounts[0].cause
+        return "unexplained" if was_stopped(self.seen.subject) else "none"
+
+    @property
+    def columns(self) -> list[int]:
+        return self.accounts[0].columns if self.accounts else []
+
+    @property
+    def supported(self) -> bool | None:
+        if self.cause == "unexplained":
+            return False if self.vetoed else None
+        return self.accounts[0].findings[0].supported if self.accounts else None
+
+    @property
+    def with_rules(self) -> list[Finding]:
+        """One finding for each rule, in the order of the accounts."""
+        by_rule: dict[str, Finding] = {}
+        for finding in (finding for account in self.accounts for finding in account.findings):
+            if finding.rule:
+                by_rule.setdefault(str(finding.rule.when), finding)
+        return list(by_rule.values())
+
+    @property
+    def errors_needed(self) -> int:
+        """How many more errors it would take to tell a cause from luck."""
+        return max(0, LEAST_ERRORS - int(self.data.wrong.sum())) if self.cause == "unexplained" and self.accounts else 0
+
+
+def explain(seen: Observation) -> Verdict:
+    data, searched = Data.of(seen), None
+    failures_are_rare = seen.adder is not None and seen.marks.errors < _RARE
+    if failures_are_rare:
+        data, searched = rare_failures.with_unusual_problems(data)
+    if not data.wrong.any():
+        return Verdict(seen, data, searched)
+
+    findings, vetoed = _judge(data)
+    for turn in range(_ROUNDS if failures_are_rare else 0):
+        if (more := _with_follow_up(data, findings, vetoed, turn)) is data:
+            break
+        data, (findings, vetoed) = more, _judge(more)
+
+    limit = special.size_limit(data)
+    findings = _with_the_rest(data, findings, limit)
+    accounts = _accounts(data, findings)
+    leading = accounts[0].findings[0]
+    amount = instead.carry_as_an_amount(data, findings)
+    smallest = rare_failures.counterexamples(data, leading.rows)
+    return Verdict(seen, data, searched, findings, vetoed, accounts, limit, amount, _example(data, leading), smallest)
+
+
+def _judge(data: Data) -> tuple[list[Finding], list[Finding]]:
+    """The findings that stand, and those that an intervention has contradicted."""
+    if data.wrong.sum() < LEAST_ERRORS:
+        kinds = NoNumber.kinds_in(data)
+        return [special.finding(data, what.cause, what, what.predict(data).hit) for what in kinds], []
+    vetoed = []
+    if found := special.of_the_whole_model(data):
+        if found.supported is not False:
+            return [found], []
+        vetoed.append(found)
+
+    contest = Contest(data)
+    for _ in range(_ROUNDS):
+        findings = naming.findings(data, contest.winners())
+        if not (contradicted := [finding for finding in findings if finding.supported is False]):
+            break
+        vetoed += contradicted
+        contest.strike_out(partial(_falls_with, contradicted))
+    findings = [finding for finding in findings if finding.supported is not False]
+
+    # A slip, or even a dropped carry, may be the effect of a confusion that no formula captures.
+    exact = [
+        f.rows
+        for f in findings
+        if f.what.is_whole or (isinstance(f.what, Formula) and (f.what.foreign or not f.what.terms))
+    ]
+    for found in swaps.without_a_formula(data, data.wrong & ~_any(data, exact)):
+        findings = [found, *_without_rows(data, findings, found.rows)]
+    if found := _unlearned(data, findings, contest.doubts):
+        if found.supported is False:
+            return findings, [*vetoed, found]
+        findings = [found, *_without_rows(data, findings, found.rows)]
+    return findings, vetoed
+
+
+def _falls_with(vetoed: list[Finding], hypothesis: Hypothesis) -> bool:
+    """If only its rule was contradicted, a formula may still stand with a narrower rule, or with none."""
+    for finding in vetoed:
+        failed = {experiment.kind for experiment in finding.experiments if experiment.supports is False}
+        if failed == {"built"} and finding.hypothesis:
+            if hypothesis.conditions and hypothesis.conditions.keys() <= finding.hypothesis.conditions.keys():
+                return True
+        elif hypothesis.what == finding.what:
+            return True
+    return False
+
+
+def _unlearned(data: Data, findings: list[Finding], doubts: list[Hypothesis]) -> Finding | None:
+    """A column is unlearned only if nothing else accounts for it, not even what had too few errors to pass its test."""
+    formulas = [h for h in doubts if isinstance(h.what, Formula) and not h.what.is_constant]
+    whole = [h for h in doubts if h.what.is_whole]
+    unexplained = data.wrong & share_out(data, whole).left[data.starts]
+    if 2 * unexplained.sum() < data.wrong.sum():
+        return None
+    found = special.unlearned_columns(data, ~share_out(data, formulas).left, unexplained)
+    taken = (
+        [f.rows for f in findings if f.cause not in _ABOUT_NOTHING and not set(f.columns) <= set(found.columns)]
+        if found
+        else []
+    )
+    return next(iter(_without_rows(data, [found], _any(data, taken))), None) if found else None
+
+
+def _any(data: Data, masks: Sequence[RowMask]) -> RowMask:
+    return np.any([np.zeros_like(data.wrong), *masks], axis=0)
+
+
+def _without_rows(data: Data, findings: Sequence[Finding], rows: RowMask) -> list[Finding]:
+    """A finding that loses most of its errors to another was only a part of that one."""
+    return [
+        replace(finding, rows=finding.rows & ~rows, cells=finding.cells[~rows[data.row[finding.cells]]])
+        for finding in findings
+        if 2 * (finding.rows & rows).sum() <= finding.rows.sum()
+    ]
+
+
+def _with_follow_up(data: Data, findings: list[Finding], vetoed: list[Finding], turn: int) -> Data:
+    """Ask near the failures that are not yet understood, and ask what a doubtful rule says should fail."""
+    open_rows = np.flatnonzero(data.wrong & ~_any(data, [finding.rows for finding in findings if _is_settled(finding)]))
+    if not len(open_rows):
+        return data
+    doubtful = [finding for finding in (*findings, *vetoed) if finding.experiment("built") and not _is_settled(finding)]
+    for problems in [interventions.problems_that_fit(data, finding, seed=0) for finding in doubtful]:
+        data = data.with_problems(problems)
+    return rare_failures.with_neighbours(data, open_rows, turn)
+
+
+def _is_settled(finding: Finding) -> bool:
+    """A rule that was grown near a few failures is too wide if far fewer of the problems built for it fail."""
+    if finding.hypothesis and (built := finding.experiment("built")):
+        return bool(built.supports) and 2 * built.treated.high > finding.hypothesis.sureness
+    return finding.strikes is not None and 2 * finding.strikes.low > 1
+
+
+def _with_the_rest(data: Data, findings: list[Finding], limit: Limit | None) -> list[Finding]:
+    """The errors that no finding takes are a blind spot if they lie beyond a limit, and otherwise unexplained."""
+    if limit:
+        findings = [finding for finding in findings if not isinstance(finding.what, AnyDigit)]
+    rest = data.wrong & ~_any(data, [finding.rows for finding in findings])
+    if limit and (beyond := rest & np.array([s.truth >= limit.size for s in data.sums])).any():
+        findings, rest = [*findings, special.finding(data, "blind-spot", Shown("limit"), beyond)], rest & ~beyond
+    return [*findings, special.finding(data, "unexplained", Shown("unexplained"), rest)] if rest.any() else findings
+
+
+def _accounts(data: Data, findings: list[Finding]) -> list[Account]:
+    """Shares are of the counted errors. Depths are from all that was asked, which includes every depth."""
+    counted, accounts = data.wrong & data.counted, []
+    by_size = sorted(findings, key=lambda finding: (-finding.rows[counted].sum(), -finding.rows.sum()))
+    for cause in dict.fromkeys(finding.cause for finding in by_size):
+        # A formula says more than an experiment alone, so it leads its cause even if it has fewer errors.
+        forms = sorted(
+            (f for f in by_size if f.cause == cause),
+            key=lambda f: not (f.hypothesis and f.rows.any() and cause != "unexplained"),
+        )
+        rows = _any(data, [finding.rows for finding in forms])
+        if rows[counted].any() or (rows.any() and forms[0].supported):
+            accounts.append(Account(cause, Share.of(rows[counted]), sorted(set(data.marks.rows["depth"][rows])), forms))
+    return sorted(accounts, key=lambda account: -account.share.hits)
+
+
+def _example(data: Data, finding: Finding) -> tuple[Sum, WorkedSum]:
+    """One of the finding's own errors, in its worst column, and with few other wrong digits."""
+    cells = finding.cells
+    for preferred in (data.natural[data.row], data.column == (finding.columns or [0])[0]):
+        cells = cells[preferred[cells]] if preferred[cells].any() else cells
+    wrong_digits = np.bincount(data.row, data.wrong_digit)[data.row[cells]]
+    cell = cells[np.argmax(wrong_digits <= np.median(wrong_digits))]
+    worked = data.marks.worked(int(data.row[cell]))
+    if data.wrong_digit[cell] and data.column[cell] != worked.column:
+        worked = replace(worked, column=int(data.column[cell]), kind="other")
+    return data.marks.sums([data.row[cell]])[0], worked

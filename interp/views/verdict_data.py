@@ -1,0 +1,106 @@
+"""A verdict as JSON. docs/commands.md lists the keys."""
+
+from typing import Any
+
+from interp.analysis.diagnosis import instead
+from interp.analysis.diagnosis.context import Context
+from interp.analysis.diagnosis.explain import Account, Verdict
+from interp.analysis.diagnosis.formulas import Formula
+from interp.analysis.diagnosis.hypothesis import Finding
+from interp.analysis.diagnosis.instead import Instead
+from interp.analysis.diagnosis.whole_answer import WholeAnswer
+from interp.task.marking import Sum
+from interp.views import causes, evidence, formulas, position, rescue, rules
+from interp.views.breakdown import asking
+
+
+def of(verdict: Verdict, context: Context, scores: list[Instead]) -> dict[str, Any]:
+    seen = verdict.seen
+    accounts = [_account_data(verdict, account, scores) for account in verdict.accounts]
+    reproduces, reproduced_of = instead.reproduces(verdict.data, verdict.findings)
+    data = {
+        "cause": verdict.cause,
+        "headline": causes.headline(verdict),
+        "columns": verdict.columns,
+        "supported": verdict.supported,
+        "still_improving": context.still_improving,
+        "problems": seen.accuracy.total,
+        "accuracy": None if seen.may_be_only_failures else seen.accuracy.value,
+        "instead": [_instead_data(verdict, score) for score in scores],
+        "reproduces": reproduces,
+        "reproduces_of": reproduced_of,
+        "evidence": accounts,
+        "vetoed": [{"cause": finding.cause, **_finding_data(verdict, finding, [])} for finding in verdict.vetoed],
+        "confused": [{"column": column, "digits": digits} for column, digits in causes.confused(verdict.findings)],
+        "rules": [_rule_data(finding) for finding in verdict.with_rules],
+        "counterexamples": [_sum_data(wrong) for wrong in verdict.counterexamples],
+        "searched": verdict.searched.total if verdict.searched else None,
+        "outgrows": verdict.limit.digits if verdict.limit else None,
+        "right_below": str(verdict.limit.size) if verdict.limit else None,
+        "errors_needed": verdict.errors_needed,
+        "position": position.data(context.position) if context.position else None,
+        "rescue": None,
+        **asking(seen.subject),
+    }
+    if context.rescue:
+        data["rescue"] = rescue.data(seen.subject.name, context.rescue) | {
+            "agrees": context.rescue.agrees_with(verdict.cause)
+        }
+    return data
+
+
+def _sum_data(wrong: Sum) -> dict[str, str]:
+    return {"a": str(wrong.a), "b": str(wrong.b), "said": "?" if wrong.said is None else str(wrong.said)}
+
+
+def _rule_data(finding: Finding) -> dict[str, Any]:
+    assert finding.rule is not None
+    built = finding.experiment("built")
+    return {"cause": finding.cause, **rules.data(finding.rule, built.treated if built else None)}
+
+
+def _instead_data(verdict: Verdict, score: Instead) -> dict[str, Any]:
+    what, hypothesis, digits = score.finding.what, score.finding.hypothesis, causes.digits_of(verdict)
+    assert hypothesis is not None
+    formula: dict[str, Any] = {"terms": None, "constant": None, "modulus": None}
+    if isinstance(what, WholeAnswer):
+        formula |= {
+            "formula": formulas.of_a_whole_answer(what),
+            "modulus": what.settings[0] if what.kind == "modulo" else None,
+        }
+    elif isinstance(what, Formula) and score.column is not None:
+        terms, text = formulas.terms(what, score.column, digits), formulas.written_out(what, score.column, digits)
+        formula = {"formula": text, "terms": terms, "constant": what.constant, "modulus": what.modulus}
+    return {
+        "cause": score.finding.cause,
+        "column": score.column,
+        **formula,
+        "when": {name: list(bounds) for name, bounds in hypothesis.when.items()},
+        **score.predicts.row("predicts"),
+        "chance": score.chance.value,
+        "correct_sum": score.right.value,
+        "mixture": score.mixture.value,
+        "problems": score.predicts.total,
+        "predicts_when_wrong": score.predicts_when_wrong.value,
+        "chance_when_wrong": score.chance_when_wrong.value,
+        "wrong": score.predicts_when_wrong.total,
+    }
+
+
+def _finding_data(verdict: Verdict, finding: Finding, scores: list[Instead]) -> dict[str, Any]:
+    text = " ".join([causes.claim(verdict, finding), *evidence.sentences(finding, scores)])
+    return {"text": text, "measurements": evidence.measurements(finding)}
+
+
+def _account_data(verdict: Verdict, account: Account, scores: list[Instead]) -> dict[str, Any]:
+    main, *others = account.findings
+    return {
+        "cause": account.cause,
+        "errors": account.share.hits,
+        **account.share.row("share"),
+        "columns": account.columns,
+        "depths": account.depths,
+        "supported": main.supported,
+        **_finding_data(verdict, main, scores),
+        "other_forms": [_finding_data(verdict, finding, scores) for finding in others],
+    }
