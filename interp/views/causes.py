@@ -7,9 +7,9 @@ import numpy as np
 from interp.analysis.diagnosis import noise
 from interp.analysis.diagnosis.explain import Account, Verdict
 from interp.analysis.diagnosis.formulas import Formula, carry_formulas
-from interp.analysis.diagnosis.hypothesis import Finding
+from interp.analysis.diagnosis.hypothesis import Finding, NoNumber
 from interp.analysis.diagnosis.noise import Noise
-from interp.analysis.diagnosis.special import Limit, NoNumber
+from interp.analysis.diagnosis.special import Limit
 from interp.analysis.diagnosis.whole_answer import WholeAnswer
 from interp.views import formulas, rules
 from interp.views.words import counted, joined, percent, place, places

@@ -92,7 +92,7 @@ def _deepest_answers(marks: Marks) -> tuple[int, int] | None:
 
 def _up_to_first_errors(marks: Marks, seen: Observation) -> pd.DataFrame:
     """The digits above the ones that were written before anything had gone wrong."""
-    cells = _answered(marks)
+    cells = _answered(marks).assign(carry_below=lambda cells: cells["carry_in"].shift(fill_value=False))
     first, column = marks.rows["column"].to_numpy()[cells["row"]], cells["column"]
     in_time = column >= first if seen.subject.order == "highest-first" else column <= first
     return cells[(column > 0) & ((first < 0) | in_time)]
@@ -107,7 +107,7 @@ def _near_the_edge(cells: pd.DataFrame, arithmetic: Arithmetic) -> tuple[Share, 
 def _from_afar(cells: pd.DataFrame, arithmetic: Arithmetic) -> tuple[Share, Share]:
     """A 9 and its carry make 10, so the fair comparison is with a column that makes 10 by itself."""
     cells = cells[cells["column"] > 1]
-    is_narrow = arithmetic.excess(cells["sum_below"]) == 1
+    is_narrow = (arithmetic.excess(cells["sum_below"]) == 1) & ~cells["carry_below"]
     return Share.of(cells["first"][cells["travel"] > 1]), Share.of(cells["first"][is_narrow])
 
 

@@ -149,6 +149,11 @@ class Data:
     def column(self) -> ByCell:
         return self["column"].astype(int)
 
+    def in_the_columns_of(self, cells: Cells) -> CellMask:
+        """The columns in which these cells gather: those that have at least a quarter as many as the fullest."""
+        counts = np.bincount(self.column[cells], minlength=self.column.max() + 1)
+        return (4 * counts >= counts.max())[self.column]
+
     @cached_property
     def cell_part(self) -> ByCell:
         return self.part[self.row]

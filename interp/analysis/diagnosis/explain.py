@@ -7,13 +7,12 @@ from functools import partial
 import numpy as np
 
 from interp.analysis.behaviour.observation import Observation
-from interp.analysis.diagnosis import instead, interventions, naming, rare_failures, special, swaps
+from interp.analysis.diagnosis import instead, interventions, naming, rare_failures, special, swaps, unlearned
 from interp.analysis.diagnosis.contest import Contest
 from interp.analysis.diagnosis.data import LEAST_ERRORS, Data, RowMask
 from interp.analysis.diagnosis.formulas import Formula
-from interp.analysis.diagnosis.hypothesis import AnyDigit, Finding, Hypothesis, Shown
-from interp.analysis.diagnosis.likelihood import share_out
-from interp.analysis.diagnosis.special import Limit, NoNumber
+from interp.analysis.diagnosis.hypothesis import AnyDigit, Finding, Hypothesis, NoNumber, Shown
+from interp.analysis.diagnosis.special import Limit
 from interp.analysis.stats import Share
 from interp.subjects.functions import was_stopped
 from interp.task.marking import Sum, WorkedSum
@@ -22,7 +21,7 @@ from interp.task.marking import Sum, WorkedSum
 SHARE_OF_CALLS = 0.4
 _RARE = 100  # With fewer errors than this on uniform problems, more are looked for.
 _ROUNDS = 3  # of asking near failures, and of choosing again after a veto
-_ABOUT_NOTHING = ("unexplained", "blind-spot")  # These say where it fails at most, so they yield to any other cause.
+_NO_CAUSE = ("unexplained", "blind-spot")  # These say where it fails, at most.
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,18 +127,23 @@ def _judge(data: Data) -> tuple[list[Finding], list[Finding]]:
     findings = [finding for finding in findings if finding.supported is not False]
 
     # A slip, or even a dropped carry, may be the effect of a confusion that no formula captures.
-    exact = [
-        f.rows
-        for f in findings
-        if f.what.is_whole or (isinstance(f.what, Formula) and (f.what.foreign or not f.what.terms))
-    ]
-    for found in swaps.without_a_formula(data, data.wrong & ~_any(data, exact)):
+    for found in swaps.without_a_formula(data, data.wrong & ~_any(data, [f.rows for f in findings if _is_exact(f)])):
         findings = [found, *_without_rows(data, findings, found.rows)]
-    if found := _unlearned(data, findings, contest.doubts):
+
+    if found := unlearned.find(data, contest.chosen()):
         if found.supported is False:
             return findings, [*vetoed, found]
-        findings = [found, *_without_rows(data, findings, found.rows)]
+        # It takes over the weak formulas of its own columns, and yields to any other cause.
+        stronger = [f for f in findings if f.hypothesis is None or not set(f.columns) <= set(found.columns)]
+        for rest in _without_rows(data, [found], _any(data, [f.rows for f in stronger if f.cause not in _NO_CAUSE])):
+            findings = [rest, *_without_rows(data, findings, rest.rows)]
     return findings, vetoed
+
+
+def _is_exact(finding: Finding) -> bool:
+    """Whether it gives the whole answer, or says where the digit comes from."""
+    what = finding.what
+    return what.is_whole or (isinstance(what, Formula) and bool(what.foreign or (what.is_constant and finding.rule)))
 
 
 def _falls_with(vetoed: list[Finding], hypothesis: Hypothesis) -> bool:
@@ -152,22 +156,6 @@ def _falls_with(vetoed: list[Finding], hypothesis: Hypothesis) -> bool:
         elif hypothesis.what == finding.what:
             return True
     return False
-
-
-def _unlearned(data: Data, findings: list[Finding], doubts: list[Hypothesis]) -> Finding | None:
-    """A column is unlearned only if nothing else accounts for it, not even what had too few errors to pass its test."""
-    formulas = [h for h in doubts if isinstance(h.what, Formula) and not h.what.is_constant]
-    whole = [h for h in doubts if h.what.is_whole]
-    unexplained = data.wrong & share_out(data, whole).left[data.starts]
-    if 2 * unexplained.sum() < data.wrong.sum():
-        return None
-    found = special.unlearned_columns(data, ~share_out(data, formulas).left, unexplained)
-    taken = (
-        [f.rows for f in findings if f.cause not in _ABOUT_NOTHING and not set(f.columns) <= set(found.columns)]
-        if found
-        else []
-    )
-    return next(iter(_without_rows(data, [found], _any(data, taken))), None) if found else None
 
 
 def _any(data: Data, masks: Sequence[RowMask]) -> RowMask:

@@ -15,6 +15,7 @@ from jaxtyping import Int
 
 from interp.analysis.diagnosis.data import SIGNIFICANCE, TRAIN, CellMask, Data
 from interp.analysis.diagnosis.formulas import CARRY, OWN_A, OWN_B, Formula, Token, carry_formulas, right_terms
+from interp.analysis.diagnosis.hypothesis import LEAST_HITS
 from interp.analysis.stats import Share
 from interp.task.features import Cells
 
@@ -23,7 +24,6 @@ Weights = Int[np.ndarray, "formula token"]
 _MOST_DIGITS = 250  # that a search looks at. A formula that gives a fifth of them still stands far above luck.
 _MOST_COLUMNS = 4  # that are searched one by one. The rest are searched together.
 _MOST_IN_A_MIXTURE = 4
-_LEAST_HITS = 3
 _COUNTED_EXACTLY = 40
 _REACH, _REACH_IN_ANY_COLUMN = 9, 2  # in columns, of single digits. Totals reach every digit.
 _WINDOW = 3  # So many columns are searched with every choice of -1, 0 or 1 for each of their digits.
@@ -50,7 +50,7 @@ def _slips_and_constants(data: Data, cells: Cells) -> Iterator[Formula]:
     for terms, values in ((right_terms(data.arithmetic), data.slip[cells]), ({}, data["said"][cells])):
         counts = np.bincount(values)
         for value in np.argsort(-counts, kind="stable")[: _MOST_IN_A_MIXTURE - 1].tolist():
-            if counts[value] >= _LEAST_HITS:
+            if counts[value] >= LEAST_HITS:
                 yield Formula.of(data.arithmetic, terms, value)
 
 
@@ -58,7 +58,7 @@ def _mixture(data: Data, cells: Cells, column: int | None, with_written: bool) -
     """Find the best formula, set aside the digits that it gives, and search again."""
     luck = data.arithmetic.chance_among_wrong
     for _ in range(_MOST_IN_A_MIXTURE):
-        if len(cells) < _LEAST_HITS:
+        if len(cells) < LEAST_HITS:
             return
         sample = cells[:_MOST_DIGITS]
         # Of so many formulas, some pass any test on the training part. This only spares the contest the hopeless ones.

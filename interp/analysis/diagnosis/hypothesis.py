@@ -9,7 +9,9 @@ from jaxtyping import Bool, Float, Int
 from interp.analysis.diagnosis.data import SIGNIFICANCE, TRAIN, Data, RowMask
 from interp.analysis.stats import Share
 from interp.task.features import PLACES, Cells, When
+from interp.task.marking import MISSING_KINDS
 
+LEAST_HITS = 3  # on the training part. One or two are given by luck too often to be worth following up.
 VERDICTS = (
     *("future-leak", "memorised", "order-blind", "other-function", "miswritten", "approximate", "place-confusion"),
     *("column-mixup", "carry", "unlearned-column", "malformed", "unfinished", "exception", "blind-spot"),
@@ -66,6 +68,25 @@ class AnyDigit(What):
 
 
 @dataclass(frozen=True)
+class NoNumber(What):
+    """There is no number to judge: the answer is `malformed` or `unfinished`, or there was an `exception`."""
+
+    kind: str
+    is_whole = True
+
+    @classmethod
+    def kinds_in(cls, data: Data) -> list["NoNumber"]:
+        return [cls(kind) for kind in (*MISSING_KINDS, "malformed") if cls(kind).predict(data).hit.any()]
+
+    @property
+    def cause(self) -> str:
+        return self.kind
+
+    def predict(self, data: Data) -> Prediction:
+        return Prediction(data.starts, (data.marks.rows["kind"] == self.kind).to_numpy(), np.zeros(len(data.starts)))
+
+
+@dataclass(frozen=True)
 class Shown(What):
     """Stands in a finding for a cause that has no formula, and that an experiment of its own has shown."""
 
@@ -91,6 +112,10 @@ class Hypothesis:
         prediction = self.everywhere[data.features.meeting(when, self.everywhere.cells)]
         known = prediction.hit[data.cell_part[prediction.cells] == TRAIN]
         return Hypothesis(self.what, when, self.everywhere, prediction, known.sum() / (len(known) + 1))
+
+    @property
+    def key(self) -> tuple[object, str]:
+        return self.what, str(self.when)
 
     @property
     def conditions(self) -> When:

@@ -24,7 +24,7 @@ def findings(data: Data, winners: Sequence[Winner]) -> list[Finding]:
     found = [_finding(data, winner, blamed[owner == index]) for index, winner in enumerate(winners)]
     found.sort(key=lambda finding: (-(finding.rows & data.counted).sum(), -finding.rows.sum(), -(finding.gain or 0)))
     # A formula for later digits is blamed for no error, but still says what the model computes.
-    found = [finding for finding in found if finding.rows.any() or _reads_other_columns(finding)]
+    found = [f for f in found if f.rows.any() or (isinstance(f.what, Formula) and f.what.written)]
     # A rule with no formula is worth telling only if it is sharp.
     found = [finding for finding in found if finding.cause != "unexplained" or not isinstance(finding.what, AnyDigit)]
     tested = [replace(finding, experiments=intervene(data, finding)) for finding in found[:_MOST_TESTED]]

@@ -106,8 +106,7 @@ def is_sharp(data: Data, hypothesis: Hypothesis, rows: RowMask) -> bool:
     known = hypothesis.everywhere[rows[data.row[hypothesis.everywhere.cells]]]
     inside = data.features.meeting(hypothesis.when, known.cells)
     if not hypothesis.what.is_whole:  # Compare like with like: only the columns in which it strikes.
-        hits = np.bincount(data.column[known.cells], known.hit & inside)
-        alike = (4 * hits >= hits.max(initial=0))[data.column[known.cells]]
+        alike = data.in_the_columns_of(known.cells[known.hit & inside])[known.cells]
         known, inside = known[alike], inside[alike]
     natural = inside[data.natural[data.row[known.cells]]]
     if not _far_above(known.hit, inside, _TIMES_ELSEWHERE) or natural.sum() > _MOST_INSIDE * len(natural):

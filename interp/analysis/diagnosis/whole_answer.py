@@ -13,14 +13,13 @@ from functools import reduce
 import numpy as np
 
 from interp.analysis.diagnosis.data import TRAIN, Data, RowMask
-from interp.analysis.diagnosis.hypothesis import Prediction, What
+from interp.analysis.diagnosis.hypothesis import LEAST_HITS, Prediction, What
 from interp.task.arithmetic import DECIMAL
 from interp.task.marking import Sum
 
 Answers = Collection[int | None]  # None is no whole number, as a negative one is not.
 
 _SCREENED = 120  # wrong answers, on which the whole menu is tried
-_LEAST_HITS = 3
 _MOST_FAULTS, _TRIED_FOR_EACH = 5, 3
 _COMMONEST = 3  # offsets, moduli and constants
 _LONGEST = 20  # digits, of the steps and lengths that are tried
@@ -66,8 +65,8 @@ def _swapped(text: str, place: int) -> str:
     return text[:place] + text[place : place + 2][::-1] + text[place + 2 :]
 
 
-def _backwards(number: int, *widths: int) -> set[int]:
-    return _numbers([str(number).zfill(width)[::-1] for width in (0, *widths)])
+def _backwards(number: int, width: int) -> int:
+    return int(str(number).zfill(width)[::-1])
 
 
 def _to_step(number: int, step: int, mode: str) -> set[int]:
@@ -151,7 +150,7 @@ MENU: dict[str, dict[str, Callable[..., Answers]]] = {
         "line": _on_a_line,
     },
     "miswritten": {
-        "reversed": lambda s: _backwards(s.truth, s.width - 1, s.width),
+        "reversed": lambda s, width: {_backwards(s.truth, width)},
         "keeps-last": lambda s, length: {s.truth % 10**length},
         "keeps-first": lambda s, length: {int(str(s.truth)[:length])},
         "last-lost": lambda s: {s.truth // 10},
@@ -181,8 +180,8 @@ MENU: dict[str, dict[str, Callable[..., Answers]]] = {
         "left-aligned": _left_aligned,
         "a-shifted": lambda s, places: {s.a * 10 ** max(0, places) // 10 ** max(0, -places) + s.b},
         "b-shifted": lambda s, places: {s.b * 10 ** max(0, places) // 10 ** max(0, -places) + s.a},
-        "a-backwards": lambda s: {a + s.b for a in _backwards(s.a, s.width - 1)},
-        "b-backwards": lambda s: {s.a + b for b in _backwards(s.b, s.width - 1)},
+        "a-backwards": lambda s, width: {_backwards(s.a, width) + s.b},
+        "b-backwards": lambda s, width: {s.a + _backwards(s.b, width)},
         "operand-slips": lambda s: {
             slipped + other
             for operand, other in ((s.a, s.b), (s.b, s.a))
@@ -226,7 +225,7 @@ class WholeAnswer(What):
 def fit(data: Data, unexplained: RowMask) -> list[WholeAnswer]:
     """The entries of the menu that give most of these wrong answers: the best few, and then the best for the rest."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(unexplained & (data.part == TRAIN)))[:_SCREENED]
-    if data.arithmetic != DECIMAL or len(rows) < _LEAST_HITS:
+    if data.arithmetic != DECIMAL or len(rows) < LEAST_HITS:
         return []
     errors = data.marks.sums(rows)
     menu = [WholeAnswer(kind, tuple(settings)) for kind, *settings in _entries(errors)]
@@ -238,7 +237,7 @@ def fit(data: Data, unexplained: RowMask) -> list[WholeAnswer]:
         best = [
             index
             for index in np.argsort(-credit.sum(1), kind="stable")[:_TRIED_FOR_EACH]
-            if np.count_nonzero(credit[index]) >= _LEAST_HITS
+            if np.count_nonzero(credit[index]) >= LEAST_HITS
         ]
         if not best:
             break
@@ -257,7 +256,7 @@ def _entries(errors: list[Sum]) -> Iterator[tuple]:
         return [
             value
             for value, count in Counter(values).most_common(_COMMONEST)
-            if count >= max(_LEAST_HITS, len(values) / 20)
+            if count >= max(LEAST_HITS, len(values) / 20)
         ]
 
     offsets, constants = commonest([said - s.truth for s, said in answered]), commonest([said for _, said in answered])
@@ -267,9 +266,12 @@ def _entries(errors: list[Sum]) -> Iterator[tuple]:
         {factor * 10**power for factor in (1, 2, 5, 25) for power in range(digits)} - {1}
         | {2**power for power in range(2, 9)}
     )
+    longest = max(len(str(max(s.a, s.b))) for s in errors)
+    widths = [(0,), (longest,), (longest + 1,)]  # that a number may be padded to before it is read backwards
     modes = ("nearest", "down", "up")
     lines = list(_line(answered))
     settings: dict[str, Sequence[tuple]] = {
+        **dict.fromkeys(("reversed", "a-backwards", "b-backwards"), widths),
         "bitwise": [("xor",), ("or",), ("and",)],
         "base": [(base,) for base in range(2, 10) if base > int(largest_digit) or base >= 8],
         "modulo": [(modulus,) for modulus in sorted(moduli) if modulus > 1 and str(modulus).rstrip("0") != "1"],
@@ -295,7 +297,7 @@ def _entries(errors: list[Sum]) -> Iterator[tuple]:
 def _line(answered: list[tuple[Sum, int]]) -> Iterator[tuple[float, ...]]:
     """The least-squares fit of the answer to a and b. It is refitted on the nearer half, to set other faults aside."""
     points = np.array([(s.a, s.b, 1, said) for s, said in answered if max(s.truth, said) < 2**48], dtype=float)
-    if len(points) < 4 * _LEAST_HITS:
+    if len(points) < 4 * LEAST_HITS:
         return
     near = np.ones(len(points), dtype=bool)
     for _ in range(5):

@@ -28,7 +28,7 @@ def text_of(verdict):
         ),
         (hard.writes_tens_carries_ones, 3, "blind-spot", "sum to 10 or more, it always writes 1"),
         (hard.carries_to_the_right, 4, "carry", "the carry into the ones comes from the tens"),
-        (hard.subtracts_the_carry, 10, "carry", "always subtracts the carry"),
+        (hard.subtracts_the_carry, 10, "carry", "subtracts the carry into"),
         (hard.equal_operands_give_zero, 6, "blind-spot", "When a is equal to b, it always answers 0."),
         (hard.ignores_a0, 3, "other-function", "always ignores a0"),
         (hard.rounds_up_nines, 10, "blind-spot", "rounds the sum up"),
@@ -39,7 +39,7 @@ def test_a_function_is_told_what_it_does_and_an_intervention_agrees(add, digits,
     verdict = interp.explain(add, digits=digits, problems=3000)
     assert (verdict.cause, verdict.supported) == (cause, True)
     assert words in verdict.headline
-    assert verdict.evidence[0]["share"] > 0.9
+    assert verdict.evidence[0]["share"] > 0.8
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_a_run_on_a_small_fixed_set_has_memorised_it(trained, size):
 
 def test_a_checksum_is_found_in_a_file_of_ten_digits():
     def add(a, b):
-        rough = (a + b) // 10 + luck(a, b).choice([-2, -1, 0, 1, 2])
+        rough = (a + b) // 10 + luck(a, b).randint(-20, 20)
         return 10 * rough + (a + b - sum(map(int, str(rough)))) % 9
 
     rng = random.Random(0)

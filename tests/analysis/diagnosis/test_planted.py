@@ -26,7 +26,8 @@ def by_formula(entry, a, b, said):
     """An entry of `instead`, worked out from its JSON alone."""
     total = entry["constant"]
     for token, weight in entry["terms"].items():
-        kind, column = token.rstrip("0123456789"), int(token.lstrip("abscaryove") or entry["column"])
+        kind = token.rstrip("0123456789")
+        column = int(token.removeprefix(kind) or entry["column"])
         values = {"a": digit(a, column), "b": digit(b, column), "s": digit(said, column)}
         values |= {"carry": carry_into(column, a, b), "over": values["a"] + values["b"] > 9}
         total += weight * values[kind]

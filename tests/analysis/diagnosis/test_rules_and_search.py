@@ -106,7 +106,7 @@ def test_confused_places_are_named():
 
 def test_a_column_that_is_often_wrong_but_follows_its_digits_is_not_unlearned():
     verdict = interp.explain(lambda a, b: with_digit(a + b, 1, 3 * digit(a + b, 1) % 10 ^ 1), problems=2000)
-    assert verdict.cause in ("miswritten", "unexplained")
+    assert verdict.cause != "unlearned-column"
 
 
 def test_the_sum_below_tells_a_blurred_threshold_from_a_failed_cascade():

@@ -30,7 +30,7 @@ PLANTED = {
     "takes b's hundreds from its ones": (lambda a, b: a + with_digit(b, 2, digit(b, 0)), 3, "column-mixup", [2]),
     "copies the next answer digit": (lambda a, b: with_digit(a + b, 1, digit(a + b, 2)), 4, "column-mixup", [1]),
     "mixes up sometimes": (sometimes(lambda a, b: with_digit(a, 0, digit(a, 1)) + b), 3, "column-mixup", [0]),
-    "sees a bag of digits": (blind, 3, "order-blind", [0, 1, 2, 3]),
+    "sees a bag of digits": (blind, 3, "order-blind", [0, 1, 2]),
     "says no number": (sometimes(lambda a, b: "many"), 3, "malformed", [0]),
     "random answers": (lambda a, b: luck(a, b).randrange(2000), 3, "unexplained", []),
     "some random answers": (sometimes(lambda a, b: luck(a, b).randrange(2000)), 3, "unexplained", []),
@@ -44,7 +44,7 @@ PLANTED = {
 
 
 def measured(verdict, kind):
-    experiments = (verdict.vetoed or verdict.evidence)[0]["measurements"]["experiments"]
+    experiments = [e for found in verdict.evidence + verdict.vetoed for e in found["measurements"]["experiments"]]
     return next(experiment for experiment in experiments if experiment["kind"] == kind)
 
 

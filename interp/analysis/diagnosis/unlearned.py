@@ -1,0 +1,93 @@
+"""`unlearned-column`: a column in which nothing beats a constant, beside one that is learned.
+
+A column that is merely often wrong is a symptom of something else, and pure noise has no learned column.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+
+from interp.analysis.diagnosis import inside
+from interp.analysis.diagnosis.data import TEST, Data
+from interp.analysis.diagnosis.formulas import Formula
+from interp.analysis.diagnosis.hypothesis import Experiment, Finding, Hypothesis, Shown, exceeds
+from interp.analysis.diagnosis.likelihood import share_out
+from interp.analysis.stats import Share
+from interp.task import chance
+from interp.task.counterfactuals import Place, with_other_digit
+
+# Skill is the share of the way from shuffled answers (0) to perfect ones (1).
+_SKILL_OF_A_GUESS, _SKILL_IF_LEARNED = 0.2, 1 / 3
+
+
+def find(data: Data, chosen: Sequence[Hypothesis]) -> Finding | None:
+    """Whatever the contest has `chosen` rules a column out, even if it had too few errors to pass its test."""
+    unexplained = data.wrong & share_out(data, [h for h in chosen if h.what.is_whole]).left[data.starts]
+    # Among failures alone, any faulty column is never right.
+    if data.may_be_only_failures or 2 * unexplained.sum() < data.wrong.sum():
+        return None
+    cells, longest = data.teacher_forced.cells, np.maximum(data.features["length_a"], data.features["length_b"])
+    usable = ((data.column < longest) | (data.column == data.column.max())) & (cells["said"] >= 0).to_numpy()
+    usable &= (data.counted & (unexplained | ~data.wrong))[data.row]
+    known, tested = (cells[usable & ((data.cell_part == TEST) == is_test)] for is_test in (False, True))
+    if not len(known):
+        return None
+    right = {column: Share.of(here["said"] == here["truth"]) for column, here in tested.groupby("column")}
+    guessed, learned = [], []
+    for (column, top), total, hits, luck in chance.digit_scores(
+        data.arithmetic, known[known["column"].isin(right)]
+    ).itertuples():
+        if not top and min(Share(hits, total).low, right[column].value) > luck + _SKILL_IF_LEARNED * (1 - luck):
+            learned.append(column)
+        elif max(Share(hits, total).high, right[column].low) < luck + _SKILL_OF_A_GUESS * (1 - luck):
+            here = [part[part["column"] == column] for part in (known, tested)]
+            # Any wrong top digit looks like a carry, so there it is the variety of its answers that shows a guess.
+            is_a_guess = here[0]["said"].nunique() > 1 if top else not _has_a_formula(data, chosen, column)
+            guessed += [column] if is_a_guess and not _is_foretold(*here) else []
+    blamed = np.where(np.isin(data.column[data.lowest_wrong], guessed), data.lowest_wrong, data.first_wrong)
+    rows = unexplained & np.isin(data.column[blamed], guessed)
+    if not learned or not rows.any():
+        return None
+
+    column, best = guessed[0], max(learned, key=lambda column: right[column].value)
+    about = {"column": column, "control_column": best}
+    experiments = [Experiment("column-right", right[column], right[best], about=about)]
+    if data.trials and column < data.column.max():
+        follows, control = (_follows_its_digit(data, place) for place in (column, best))
+        supports = (
+            False if follows.low > data.arithmetic.chance + _SKILL_OF_A_GUESS else exceeds(control, follows) or None
+        )
+        experiments.insert(0, Experiment("column-follows", follows, control, supports, about))
+        experiments += inside.column_experiments(data, column, best)
+    return Finding("unlearned-column", Shown("unlearned"), rows, blamed[rows], guessed, experiments=tuple(experiments))
+
+
+def _has_a_formula(data: Data, chosen: Sequence[Hypothesis], column: int) -> bool:
+    """One formula must give a third of its wrong digits. Several weak ones are no better than several constants."""
+    wrong = np.flatnonzero(data.wrong_digit & (data.column == column))
+    formulas = [h.what for h in chosen if isinstance(h.what, Formula) and h.what.column in (None, column)]
+    return any(3 * np.mean(f.digits(data, wrong) == data["said"][wrong]) >= 1 for f in formulas if not f.is_constant)
+
+
+def _is_foretold(known: pd.DataFrame, tested: pd.DataFrame) -> bool:
+    """Whether a table from the column's own digits to what it writes does far better than the commonest digit."""
+    constant = (tested["said"] == known["said"].mode()[0]).mean()
+    for key in (["a"], ["b"], ["truth"], ["a", "b"]):
+        table = known.value_counts([*key, "said"]).reset_index().drop_duplicates(key)
+        if Share(len(tested.merge(table, on=[*key, "said"])), len(tested)).low > constant + _SKILL_OF_A_GUESS:
+            return True
+    return False
+
+
+def _follows_its_digit(data: Data, column: int) -> Share:
+    """How often the digit moves by the right amount when a's digit in its column is changed."""
+    assert data.adder is not None
+    problems = data.problems_at(np.flatnonzero(data.part == TEST)[: data.trials])
+    changed = with_other_digit(problems, Place("a", column))
+    before, after = data.adder.teacher_forced(problems), data.adder.teacher_forced(changed)
+    slip = data.arithmetic.slip
+    return Share.of(
+        torch.eq(slip(before.digits, problems.answer), slip(after.digits, changed.answer))[after.asked, column]
+    )
