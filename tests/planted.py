@@ -204,6 +204,13 @@ PLANTED = {
     "guesses the tens when a1 is 0": Planted(
         lambda n: lambda a, b: guesses(1)(a, b) if digit(a, 1) == 0 else a + b, ("blind-spot",)
     ),
+    "sorts both operands": Planted(
+        lambda n: lambda a, b: sum(int("".join(sorted(str(number), reverse=True))) for number in (a, b)),
+        ("order-blind",),
+    ),
+    "a biased and noisy estimate": Planted(
+        lambda n: lambda a, b: round(0.99 * (a + b) + 40 + abs(luck(a, b).gauss(0, 4))), ("approximate",)
+    ),
     "noise in every digit": Planted(digit_noise, ("unexplained",)),
     "slips by one either way": Planted(lambda n: sometimes(slips_by_one), ("unexplained",)),
     "reversed, and some carries": Planted(

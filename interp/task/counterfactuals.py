@@ -110,6 +110,17 @@ def shuffled(problems: Problems) -> Problems:
     return problems.with_operands(*digits.gather(-1, order).chunk(2, dim=-1))
 
 
+def shuffled_in_each_operand(problems: Problems) -> Problems:
+    """Each operand keeps its digits, in a random order. Its zeros stay where they are, so it keeps its length too."""
+
+    def shuffle(digits: Int[Tensor, "problem column"], seed: int) -> Int[Tensor, "problem column"]:
+        lots = torch.rand(digits.shape, generator=sampling.generator(seed)) + (digits == 0)
+        places = (digits == 0).byte().argsort(dim=-1, stable=True)
+        return digits.scatter(-1, places, digits.gather(-1, lots.argsort(-1)))
+
+    return problems.with_operands(shuffle(problems.a, 0), shuffle(problems.b, 1))
+
+
 def with_plain_carry(problems: Problems, column: Int[Tensor, "problem"], carry: Bool[Tensor, "problem"]) -> Problems:
     """The column below each problem's own settles the carry, whatever lies beneath. In decimal it is 8+7 or 1+2."""
     arithmetic = problems.arithmetic

@@ -18,6 +18,7 @@ SIZES = ("length_a", "length_b", "length_sum")
 _MOST_NAMED_COLUMNS = 12  # Up to this length, `a0`, `b3`, `sum2` and `s1` are features of the whole problem.
 _DIVISORS = (2, 3, 7)  # Whether one of these divides a number cannot be said by a range of one of its digits.
 _MOST_COUNTED = 9
+_NUMBERS = {"a": "a", "b": "b", "sum": "truth"}  # What a rule calls each, and its column in the cells.
 
 
 class Features:
@@ -59,6 +60,7 @@ class Features:
             "digit_b": partial(cell, "b"),
             "sum_with_carry": lambda: self["sum"] + self["carry_in"],
             "larger_digit": lambda: 1 + np.sign(cell("a") - cell("b")),  # 0: b's; 1: they are equal; 2: a's
+            "carry_below": partial(self._beside, "carry_in", -1),
             "sum_above": partial(self._beside, "sum", 1),
             "a_below": partial(self._beside, "a", -1),
             "b_below": partial(self._beside, "b", -1),
@@ -75,6 +77,7 @@ class Features:
             "length_b": partial(length, "b"),
             "length_sum": partial(length, "truth"),
             "length_gap": lambda: abs(length("a") - length("b")),
+            **{f"first_{label}": partial(self._first, name) for label, name in _NUMBERS.items()},
             "larger": self._larger,
             "depth": lambda: np.maximum.reduceat(self["travel"], self._starts),
             "carries": lambda: np.add.reduceat(self["carry_in"], self._starts),
@@ -86,7 +89,7 @@ class Features:
         if (digits := int(self._column.max())) <= _MOST_NAMED_COLUMNS:
             for prefix, name in (("a", "a"), ("b", "b"), ("sum", "sum"), ("s", "truth")):
                 features |= {f"{prefix}{column}": partial(self._in_column, name, column) for column in range(digits)}
-        for prefix, name in (("a", "a"), ("b", "b"), ("sum", "truth")):
+        for prefix, name in _NUMBERS.items():
             features |= {f"{prefix}_multiple_of_{number}": partial(self._divides, number, name) for number in _DIVISORS}
         return features | {f"count_{digit}": partial(self._count, digit) for digit in range(self._base)}
 
@@ -94,11 +97,14 @@ class Features:
         return np.asarray(self._cells[name])
 
     def _beside(self, name: str, step: int) -> ByCell:
-        """The top cell has no operand digits, so the row before lends the ones a 0. The row after must lend none."""
+        """It is 0 past either end of a problem."""
         return np.roll(self._cell(name), -step) * (np.roll(self._row, -step) == self._row)
 
     def _length(self, name: str) -> ByRow:
         return np.maximum.reduceat(np.where(self._cell(name) > 0, self._column + 1, 1), self._starts)
+
+    def _first(self, name: str) -> ByRow:
+        return self._cell(name)[self._starts + self._length(name) - 1]
 
     def _in_column(self, name: str, column: int) -> ByRow:
         return np.add.reduceat(self._cell(name) * (self._column == column), self._starts)

@@ -34,7 +34,7 @@ def digits_of(verdict: Verdict) -> int:
 
 def claim(verdict: Verdict, finding: Finding) -> str:
     what, hypothesis = finding.what, finding.hypothesis
-    if finding.cause in _SHOWN:
+    if finding.cause in _SHOWN and hypothesis is None:
         return _SHOWN[finding.cause]
     if finding.cause == "unlearned-column":
         return f"It has not learned {places(finding.columns)}: it does about as well there as a guess."
@@ -88,13 +88,13 @@ def _how_often(verdict: Verdict, finding: Finding) -> str:
 
 
 def _noise(verdict: Verdict, finding: Finding, what: Noise) -> str:
-    truth, said = (numbers[finding.rows & verdict.data.counted] for numbers in noise.values(verdict.data))
-    typical = np.quantile(
-        abs(said - truth) / (np.maximum(truth, 1) if what.ruler == "share" else 1), 0.5, method="higher"
-    )
-    within = f"{percent(typical)} of it" if what.ruler == "share" else f"{typical:,.0f} of it"
-    few = f", and gives only {len(np.unique(said)):,} different ones" if what.ruler == "steps" else ""
-    return f"It gives answers near the sum{few}. Half of those that are wrong are within {within}."
+    _, _, truth, said = noise.numbers(verdict.data)[finding.rows].T
+    distances = abs(said - truth) / (np.maximum(truth, 1) if what.ruler == "share" else 1)
+    typical = np.quantile(distances, 0.5, method="higher")
+    within = percent(typical) if what.ruler == "share" else f"{typical:,.0f}"
+    how = f", and gives only {len(np.unique(said)):,} different ones" if what.ruler == "steps" else ""
+    how += f", scattered around {formulas.of_a_line(what.line)}" if what.line else ""
+    return f"It gives answers near the sum{how}. Half of those answers are within {within} of the sum."
 
 
 def _unexplained(verdict: Verdict, finding: Finding) -> str:
@@ -104,7 +104,10 @@ def _unexplained(verdict: Verdict, finding: Finding) -> str:
         return f"It fails only {errors:,} of the {asked:,} problems that it was asked, too few to show a cause."
     if verdict.errors_needed:
         return f"There are too few errors to tell a cause from luck: it would take {verdict.errors_needed} more."
-    return f"No rule or formula that was tried explains {errors:,} of its errors."
+    columns = verdict.data.column[finding.cells[verdict.data.counted[verdict.data.row[finding.cells]]]]
+    in_one = np.mean(columns == finding.columns[0]) > _USUALLY
+    where = f" Most of those begin in {place(finding.columns[0])}." if in_one else ""
+    return f"No rule or formula that was tried explains {errors:,} of its errors.{where}"
 
 
 def limit(found: Limit) -> str:

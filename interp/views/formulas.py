@@ -1,5 +1,7 @@
 """Formulas, written out and in words. Each description completes the sentence "It ..."."""
 
+from collections.abc import Sequence
+
 from interp.analysis.diagnosis.formulas import Formula, carry_formulas, right_terms
 from interp.analysis.diagnosis.whole_answer import WholeAnswer
 from interp.views.words import counted, joined, place
@@ -47,6 +49,7 @@ _WHOLE_ANSWERS = {
     "a-backwards": "reads a backwards",
     "b-backwards": "reads b backwards",
     "operand-slips": "skips or repeats a digit of one number, so that the digits above it are out of line",
+    "sorts": "sorts the digits of each number, the {} first, before it adds them",
     "column-sums": "writes each column's sum in full, and carries nothing",
     "constant": "answers {:,}",
 }
@@ -62,14 +65,17 @@ def of_a_whole_answer(what: WholeAnswer) -> str:
         way = "left" if numbers[0] > 0 else "right"
         return f"shifts {kind[0]} by {counted(abs(int(numbers[0])), 'place')} to the {way}"
     if kind.endswith("line"):
-        line = f"{numbers[0]:z.3f} a + {numbers[1]:z.3f} b + {numbers[2]:z,.1f}"
-        return f"answers with {line.replace('+ -', '- ').replace('.000 ', ' ')}, as a whole number"
+        return f"answers with {of_a_line(numbers)}, as a whole number"
     if kind == "figures":
         figures = counted(int(numbers[0]), "significant figure")
         return f"{'cuts' if settings[0] == 'down' else 'rounds'} the sum to {figures}"
     if kind.startswith("keeps"):
         return _WHOLE_ANSWERS[kind].format(counted(int(numbers[0]), "digit"))
     return _WHOLE_ANSWERS[kind].format(*(_ROUNDINGS.get(str(setting), setting) for setting in settings))
+
+
+def of_a_line(line: Sequence[float]) -> str:
+    return f"{line[0]:z.3f} a + {line[1]:z.3f} b + {line[2]:z,.1f}".replace("+ -", "- ").replace(".000 ", " ")
 
 
 def terms(formula: Formula, column: int, digits: int) -> dict[str, int]:
@@ -123,7 +129,7 @@ def of_a_digit(formula: Formula, where: str, column: int, digits: int) -> str:
     if not formula.terms:
         return f"writes {formula.constant} in {where}"
     if casts_out_nines(formula, column, digits):
-        return f'picks the digit in {where} that makes the digit sums agree modulo 9, as in "casting out nines"'
+        return f'writes the digit in {where} that makes the digit sums agree modulo 9, as in "casting out nines"'
     if not formula.constant and formula.modulus == formula.arithmetic.base:
         own, right = (
             terms(one, column, digits)

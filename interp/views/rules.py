@@ -22,6 +22,9 @@ _PHRASES = {
     "b_below": ("b's digit in the column below is {}", 9),
     "a_above": ("a's digit in the column above is {}", 9),
     "b_above": ("b's digit in the column above is {}", 9),
+    "first_a": ("a's first digit is {}", 9),
+    "first_b": ("b's first digit is {}", 9),
+    "first_sum": ("the sum's first digit is {}", 9),
     "length_a": ("a has {} digits", None),
     "length_b": ("b has {} digits", None),
     "length_sum": ("the sum has {} digits", None),
@@ -34,6 +37,7 @@ _PHRASES = {
 _COMPARISONS = {(0, 0): "less than", (1, 1): "equal to", (2, 2): "more than", (0, 1): "at most", (1, 2): "at least"}
 _YES_OR_NO = {
     "grows": ("the sum is no longer than both numbers", "the sum is longer than both numbers"),
+    "carry_below": ("no carry came into the column below", "a carry came into the column below"),
     "carry_in": ("no carry comes in", "a carry comes in"),
 }
 _SINGULARS = {"1 columns": "1 column", "1 digits": "1 digit", "1 zeros": "1 zero", "are 1 carries": "is 1 carry"}

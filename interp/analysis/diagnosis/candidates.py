@@ -46,8 +46,9 @@ def rough_ones(data: Data, chosen: Sequence[Hypothesis]) -> Iterator[Hypothesis]
     exact = [h for h in chosen if isinstance(h.what, Formula) and not (h.what.is_constant or h.what.is_slip)]
     whole = [h for h in chosen if h.what.is_whole and h.what.cause != "approximate" and not may_be_a_habit(h)]
     rows = data.wrong & share_out(data, whole).left[data.starts]
-    if 3 * (rows & ~share_out(data, exact).left[data.lowest_wrong]).sum() < rows.sum():
-        yield from (Hypothesis.of(data, what) for what in noise.fit(data, rows))
+    is_foretold = 3 * (rows & ~share_out(data, exact).left[data.lowest_wrong]).sum() >= rows.sum()
+    # But a line such as 0.99 (a + b) foretells digits too, and is what those formulas describe piece by piece.
+    yield from (Hypothesis.of(data, what) for what in noise.fit(data, rows) if what.line or not is_foretold)
 
 
 ROUNDS: tuple[Callable[..., Iterator[Hypothesis]], ...] = (plain_ones, second_faults, rough_ones)
@@ -76,13 +77,19 @@ def _with_rules(data: Data, what: What, usable: CellMask | bool = True) -> list[
             break
         found.append(plain.with_rule(data, when))
         known = known[~data.features.meeting(when, known.cells)]
-    found = [hypothesis for hypothesis in found if not is_in_disguise(data, hypothesis)]
-    if isinstance(what, Formula) and (ruled := [hypothesis for hypothesis in found if hypothesis.when]):
+    found = [h for h in found if not is_in_disguise(data, h) and not has_a_weak_rule(data, h, found)]
+    if isinstance(what, Formula) and (whens := [hypothesis.when for hypothesis in found if hypothesis.when]):
         # A formula must not win on the strength of its rule alone, so the rule also enters by itself.
         anything = Hypothesis.of(data, AnyDigit())
         column = {} if what.column is None else {"column": (what.column, what.column)}
-        found += [anything.with_rule(data, column | hypothesis.when) for hypothesis in ruled]
+        found += [anything.with_rule(data, column | when) for when in whens]
     return found
+
+
+def has_a_weak_rule(data: Data, hypothesis: Hypothesis, beside: Sequence[Hypothesis]) -> bool:
+    """A formula is told without such a rule. A rule with no formula stays, to keep the null model honest."""
+    is_judged = bool(hypothesis.conditions) and not isinstance(hypothesis.what, AnyDigit)
+    return is_judged and not rules.is_sharp(data, hypothesis, data.part != TEST, beside)
 
 
 def is_in_disguise(data: Data, hypothesis: Hypothesis) -> bool:

@@ -121,9 +121,9 @@ class Contest:
         data, what, cells = self._data, hypothesis.what, hypothesis.everywhere.cells
         if not hypothesis.when:
             return hypothesis
-        if isinstance(what, AnyDigit):  # A formula that was chosen for other errors may give these too.
+        if isinstance(what, AnyDigit):  # If a formula gives nearly all of these errors, it gets the rule.
             errors = hypothesis.prediction.hits[data.cell_part[hypothesis.prediction.hits] != TEST]
-            for other in self._chosen:
+            for other in (*self._chosen, *self._entered.values()):
                 if isinstance(other.what, Formula) and np.isin(errors, other.everywhere.hits).mean() >= NEARLY_ALL:
                     return self._refitted(other.with_rule(data, hypothesis.when))
         # The errors that its other rules or other formulas take are no evidence about this rule.
@@ -133,11 +133,7 @@ class Contest:
         refitted = hypothesis.with_rule(data, rules.grow(data, known, what.is_whole, hypothesis.when))
         if refitted.when and not candidates.is_in_disguise(data, refitted):
             hypothesis = refitted
-        if (
-            isinstance(what, AnyDigit)
-            or not hypothesis.conditions
-            or rules.is_sharp(data, hypothesis, data.part != TEST)
-        ):
+        if not candidates.has_a_weak_rule(data, hypothesis, self._chosen):
             return hypothesis
         return next((given for given in self._given if given.what == what), hypothesis.with_rule(data, {}))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from interp.analysis.diagnosis.explain import Verdict
 from interp.analysis.diagnosis.inside import attention_to_operands
-from interp.analysis.diagnosis.special import unchanged_by_shuffling
+from interp.analysis.diagnosis.special import unchanged_by
 from interp.analysis.internals.learning import Trend, trend
 from interp.analysis.internals.position import PositionSource, embeds_position, position_source
 from interp.analysis.rescue import Rescue, judge
@@ -12,6 +12,7 @@ from interp.analysis.stats import Share
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
 from interp.subjects.networks.sites import Kind
+from interp.task.counterfactuals import shuffled
 
 # Blind to order, no model gets the ones of more than 22.5% of 3-digit sums right.
 _WORKS = 0.25
@@ -43,7 +44,7 @@ def _of_a_network(verdict: Verdict, network: Network) -> Context:
     can_tell = network.digits > 1 and network.anatomy.can_lift_mask and Kind.INPUT in network.anatomy.kinds
     if seen.problems and can_tell and not embeds_position(network):
         if verdict.cause not in ("order-blind", "none"):
-            unchanged = unchanged_by_shuffling(network, seen.problems[: verdict.data.trials])
+            unchanged = unchanged_by(shuffled, network, seen.problems[: verdict.data.trials])
         if seen.accuracy.value >= _WORKS:
             source = position_source(network)
     record = network.stored_rescue() if isinstance(network, Run) else None

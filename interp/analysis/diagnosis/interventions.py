@@ -178,10 +178,9 @@ def _build_to_fit(data: Data, adder: Adder, finding: Finding) -> Iterator[Experi
     if not len(marks.rows):
         return
     after = data.with_other_answers(marks)
-    fails = Share.of(
-        after.rows_of(Hypothesis.of(after, finding.what).with_rule(after, finding.rule.when).prediction.hits)
-    )
-    does_not_fit = data.natural & ~data.rows_of(np.flatnonzero(data.features.meeting(finding.rule.when)))
+    predicted = Hypothesis.of(after, finding.what).with_rule(after, finding.rule.when).prediction
+    fails = Share.of(after.rows_of(predicted.hits)[after.rows_of(predicted.cells)])
+    does_not_fit = data.natural & ~data.rows_of(finding.hypothesis.prediction.cells)
     others = Share.of(data.rows_of(finding.hypothesis.everywhere.hits)[does_not_fit])
     # Too few failures are a veto only if the rule had promised many more.
     is_broken = 2 * fails.high < finding.hypothesis.sureness

@@ -1,5 +1,6 @@
 """Rules: a few conditions that together say when something happens."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -101,9 +102,16 @@ def _price(name: str, gain: float) -> float:
     return (_PRICE_IF_NUMBERED if is_numbered(name) else _PRICE) * max(1, _LEAST_SHARE_OF_GAIN * gain / _PRICE)
 
 
-def is_sharp(data: Data, hypothesis: Hypothesis, rows: RowMask) -> bool:
-    """Whether the rule picks out a minority of these rows, on which the fault is many times commoner."""
+def is_sharp(data: Data, hypothesis: Hypothesis, rows: RowMask, beside: Sequence[Hypothesis] = ()) -> bool:
+    """Whether the rule picks out a minority of these rows, on which the fault is many times commoner.
+
+    Its formula may have other rules `beside` it. What only those pick out counts for neither side.
+    """
     known = hypothesis.everywhere[rows[data.row[hypothesis.everywhere.cells]]]
+    for other in beside:
+        if other.what == hypothesis.what and other.conditions:
+            inside, in_other = (data.features.meeting(h.when, known.cells) for h in (hypothesis, other))
+            known = known[inside | ~in_other]
     inside = data.features.meeting(hypothesis.when, known.cells)
     if not hypothesis.what.is_whole:  # Compare like with like: only the columns in which it strikes.
         alike = data.in_the_columns_of(known.cells[known.hit & inside])[known.cells]

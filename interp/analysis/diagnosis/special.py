@@ -1,5 +1,6 @@
 """Causes that predict no particular wrong answer. Each is shown by an experiment of its own, on the test part."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from interp.subjects.ladder import Adder
 from interp.subjects.networks.run import Run
 from interp.subjects.networks.sites import Kind
 from interp.task import sampling
-from interp.task.counterfactuals import shuffled
+from interp.task.counterfactuals import shuffled_in_each_operand
 from interp.task.problems import Problems
 
 _MOST = 0.5  # "Most" problems are more than this share of them.
@@ -73,26 +74,27 @@ def _order_blind(data: Data) -> Finding | None:
         unchanged = _unchanged_between_twins(data, said)
     else:
         problems = data.problems_at(np.flatnonzero(data.part == TEST)[: data.trials])
-        unchanged = unchanged_by_shuffling(adder, problems[:_FIRST_LOOK])
+        unchanged = unchanged_by(shuffled_in_each_operand, adder, problems[:_FIRST_LOOK])
         if unchanged.high >= _NEARLY_ALL:
-            unchanged = unchanged_by_shuffling(adder, problems)
+            unchanged = unchanged_by(shuffled_in_each_operand, adder, problems)
     if unchanged.low < _NEARLY_ALL:
         return None
     shuffling = Experiment("shuffled", unchanged, anyway, True if adder else None)
     return finding(data, "order-blind", Shown("order-blind"), data.wrong, shuffling)
 
 
-def unchanged_by_shuffling(adder: Adder, problems: Problems) -> Share:
+def unchanged_by(shuffle: Callable[[Problems], Problems], adder: Adder, problems: Problems) -> Share:
     """How often the answer stays the same when the operand digits are shuffled into another sum."""
     if not len(problems):
         return Share(0, 0)
-    before, after = adder.answer(problems), adder.answer(other := shuffled(problems))
+    before, after = adder.answer(problems), adder.answer(other := shuffle(problems))
     return Share.of((before.digits == after.digits).all(-1)[after.asked & (other.answer != problems.answer).any(-1)])
 
 
 def _unchanged_between_twins(data: Data, said: np.ndarray) -> Share:
     """A file cannot be asked, but it may hold problems that have the same digits in another order."""
-    digits = row_keys(data.marks, "a", ordered=False) + row_keys(data.marks, "b", ordered=False)
+    a, b = (row_keys(data.marks, name, ordered=False) + data.features[f"length_{name}"][data.starts] for name in "ab")
+    digits = a - 1000 * b
     truth, by_digits = row_keys(data.marks, "truth"), np.argsort(digits, kind="stable")
     first, second = by_digits[:-1], by_digits[1:]
     return Share.of((said[first] == said[second])[(digits[first] == digits[second]) & (truth[first] != truth[second])])

@@ -20,7 +20,9 @@ Pair = tuple[Place, Place]  # One of a column's own digits, and a digit of anoth
 _MOST_PAIRS, _MOST_COLUMNS = 4, 2
 _REACH = 2  # in columns, between the digits that are swapped
 _FIRST_LOOK = 30  # wrong digits, on which each pair is tried
-_SHARE_OF_THE_WAY = 1 / 4  # Wrong digits must survive a swap this much of the way from the control to always.
+# Wrong digits must survive a swap this much of the way from the control to always. Less can follow from a confusion
+# of other digits: whatever is taken for a0 can now and then be swapped with b0.
+_SHARE_OF_THE_WAY = 1 / 2
 
 
 def _says_it_again(data: Data, cells: Cells, changed: Problems, own: Place) -> tuple[Bool[np.ndarray, "index"], ...]:
@@ -83,14 +85,21 @@ def without_a_formula(data: Data, unexplained: RowMask) -> Iterator[Finding]:
         near = [other for other in range(digits) if 0 < abs(other - column) <= _REACH]
         pairs = [(Place(own, column), Place(operand, other)) for own, operand, other in product("ab", "ab", near)]
         looks = {pair: _swap(data, known[:_FIRST_LOOK], *pair) for pair in pairs}
-        likely = sorted((pair for pair in pairs if looks[pair].supports), key=lambda pair: -looks[pair].treated.value)
+        likely = [pair for pair in pairs if looks[pair].supports and not _fails_on_equal_digits(data, *pair)]
+        likely.sort(key=lambda pair: -looks[pair].treated.value)
         swaps = {pair: _swap(data, tested[: data.trials], *pair) for pair in likely[:_MOST_PAIRS]}
         if confused := {pair: swap for pair, swap in swaps.items() if swap.supports}:
             problems = data.problems_at(data.row[cells])
-            cells = cells[
-                np.any([_says_it_again(data, cells, swapped(problems, *pair), pair[0])[0] for pair in confused], axis=0)
-            ]
-            what = Shown("place-confusion")
+            survived = [_says_it_again(data, cells, swapped(problems, *pair), pair[0])[0] for pair in confused]
+            cells, experiments = cells[np.any(survived, axis=0)], tuple(confused.values())
             yield Finding(
-                "place-confusion", what, data.rows_of(cells), cells, [column], experiments=tuple(confused.values())
+                "place-confusion", Shown("swap"), data.rows_of(cells), cells, [column], experiments=experiments
             )
+
+
+def _fails_on_equal_digits(data: Data, own: Place, other: Place) -> bool:
+    """To confuse two equal digits is harmless. A column that is troubled by like digits survives a swap too."""
+    assert data.problems is not None
+    equal = (own.of(data.problems) == other.of(data.problems)).numpy()
+    wrong = data.wrong_digit[data.starts + own.column]
+    return exceeds(Share.of(wrong[equal & data.natural]), Share.of(wrong[~equal & data.natural]))

@@ -28,7 +28,8 @@ def find(data: Data, chosen: Sequence[Hypothesis]) -> Finding | None:
     # Among failures alone, any faulty column is never right.
     if data.may_be_only_failures or 2 * unexplained.sum() < data.wrong.sum():
         return None
-    cells, longest = data.teacher_forced.cells, np.maximum(data.features["length_a"], data.features["length_b"])
+    cells = data.teacher_forced.cells.assign(sum_above=data.features["sum_above"])
+    longest = np.maximum(data.features["length_a"], data.features["length_b"])
     usable = ((data.column < longest) | (data.column == data.column.max())) & (cells["said"] >= 0).to_numpy()
     usable &= (data.counted & (unexplained | ~data.wrong))[data.row]
     known, tested = (cells[usable & ((data.cell_part == TEST) == is_test)] for is_test in (False, True))
@@ -45,7 +46,9 @@ def find(data: Data, chosen: Sequence[Hypothesis]) -> Finding | None:
             here = [part[part["column"] == column] for part in (known, tested)]
             # Any wrong top digit looks like a carry, so there it is the variety of its answers that shows a guess.
             is_a_guess = here[0]["said"].nunique() > 1 if top else not _has_a_formula(data, chosen, column)
-            guessed += [column] if is_a_guess and not _is_foretold(*here) else []
+            # To show that its digits foretell nothing, each pair of them must have been seen about twice.
+            if is_a_guess and total >= 2 * data.arithmetic.base**2 and not _is_foretold(*here):
+                guessed.append(column)
     blamed = np.where(np.isin(data.column[data.lowest_wrong], guessed), data.lowest_wrong, data.first_wrong)
     rows = unexplained & np.isin(data.column[blamed], guessed)
     if not learned or not rows.any():
@@ -72,13 +75,15 @@ def _has_a_formula(data: Data, chosen: Sequence[Hypothesis], column: int) -> boo
 
 
 def _is_foretold(known: pd.DataFrame, tested: pd.DataFrame) -> bool:
-    """Whether a table from the column's own digits to what it writes does far better than the commonest digit."""
-    constant = (tested["said"] == known["said"].mode()[0]).mean()
-    for key in (["a"], ["b"], ["truth"], ["a", "b"]):
-        table = known.value_counts([*key, "said"]).reset_index().drop_duplicates(key)
-        if Share(len(tested.merge(table, on=[*key, "said"])), len(tested)).low > constant + _SKILL_OF_A_GUESS:
-            return True
-    return False
+    """Whether a table of the column's own digits foretells what it writes far better than a table without them."""
+
+    def hits(*key: str) -> Share:
+        table = known.value_counts([*key, "said"]).reset_index().drop_duplicates(list(key))
+        return Share(len(tested.merge(table, on=[*key, "said"])), len(tested))
+
+    own = [("a",), ("b",), ("truth",), ("a", "b"), ("sum", "sum_below"), ("sum", "sum_above")]
+    without = max(hits(key).value for key in ("column", "sum_below", "sum_above"))
+    return any(hits(*key).low > without + _SKILL_OF_A_GUESS for key in own)
 
 
 def _follows_its_digit(data: Data, column: int) -> Share:

@@ -14,6 +14,7 @@ import numpy as np
 
 from interp.analysis.diagnosis.data import TRAIN, Data, RowMask
 from interp.analysis.diagnosis.hypothesis import LEAST_HITS, Prediction, What
+from interp.analysis.diagnosis.noise import is_nearly_the_sum, lines_through
 from interp.task.arithmetic import DECIMAL
 from interp.task.marking import Sum
 
@@ -23,7 +24,7 @@ _SCREENED = 120  # wrong answers, on which the whole menu is tried
 _MOST_FAULTS, _TRIED_FOR_EACH = 5, 3
 _COMMONEST = 3  # offsets, moduli and constants
 _LONGEST = 20  # digits, of the steps and lengths that are tried
-_NEARLY_ONE = 0.25  # A line whose two slopes are this close to 1 is a rough sum, and not another function.
+_EXACT = 2**48  # Up to here, a line that is fitted in floats can give every digit.
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ def _swapped(text: str, place: int) -> str:
 
 def _backwards(number: int, width: int) -> int:
     return int(str(number).zfill(width)[::-1])
+
+
+def _sorted(number: int, way: str, width: int) -> int:
+    return int("".join(sorted(str(number).zfill(width), reverse=way == "largest")))
 
 
 def _to_step(number: int, step: int, mode: str) -> set[int]:
@@ -189,6 +194,7 @@ MENU: dict[str, dict[str, Callable[..., Answers]]] = {
             if slipped
         },
     },
+    "order-blind": {"sorts": lambda s, way, width: {_sorted(s.a, way, width) + _sorted(s.b, way, width)}},
     "carry": {"column-sums": lambda s: _by_column(s, operator.add)},
     "unexplained": {"constant": lambda s, number: {number}},
 }
@@ -269,9 +275,12 @@ def _entries(errors: list[Sum]) -> Iterator[tuple]:
     longest = max(len(str(max(s.a, s.b))) for s in errors)
     widths = [(0,), (longest,), (longest + 1,)]  # that a number may be padded to before it is read backwards
     modes = ("nearest", "down", "up")
-    lines = list(_line(answered))
+    lines = list(lines_through(np.array([(s.a, s.b, said) for s, said in answered if max(s.truth, said) < _EXACT])))
+    # A line that adds or ignores both numbers to within 1 is only an offset, or a constant.
+    lines = [line for line in lines if all(max(abs(line[0] - w), abs(line[1] - w)) * 10**longest > 1 for w in (0, 1))]
     settings: dict[str, Sequence[tuple]] = {
         **dict.fromkeys(("reversed", "a-backwards", "b-backwards"), widths),
+        "sorts": [("largest", 0), ("largest", longest), ("smallest", 0)],
         "bitwise": [("xor",), ("or",), ("and",)],
         "base": [(base,) for base in range(2, 10) if base > int(largest_digit) or base >= 8],
         "modulo": [(modulus,) for modulus in sorted(moduli) if modulus > 1 and str(modulus).rstrip("0") != "1"],
@@ -288,21 +297,7 @@ def _entries(errors: list[Sum]) -> Iterator[tuple]:
         "a-shifted": [(places,) for places in (1, -1, 2, -2)],
         "b-shifted": [(places,) for places in (1, -1, 2, -2)],
         "constant": [(number,) for number in constants],
-        "line": [line for line in lines if max(abs(line[0] - 1), abs(line[1] - 1)) > _NEARLY_ONE],
-        "rough-line": [line for line in lines if max(abs(line[0] - 1), abs(line[1] - 1)) <= _NEARLY_ONE],
+        "line": [line for line in lines if not is_nearly_the_sum(line)],
+        "rough-line": [line for line in lines if is_nearly_the_sum(line)],
     }
     return ((kind, *chosen) for kind in _KINDS for chosen in settings.get(kind, [()]))
-
-
-def _line(answered: list[tuple[Sum, int]]) -> Iterator[tuple[float, ...]]:
-    """The least-squares fit of the answer to a and b. It is refitted on the nearer half, to set other faults aside."""
-    points = np.array([(s.a, s.b, 1, said) for s, said in answered if max(s.truth, said) < 2**48], dtype=float)
-    if len(points) < 4 * LEAST_HITS:
-        return
-    near = np.ones(len(points), dtype=bool)
-    for _ in range(5):
-        line = np.linalg.lstsq(points[near, :3], points[near, 3], rcond=0)[0]
-        distance = abs(points[:, :3] @ line - points[:, 3])
-        near = distance <= max(1, np.median(distance))
-    if abs(line[:2] - 1).max() * points[:, :2].max() > 2 and abs(line[:2]).max() * points[:, :2].max() > 2:
-        yield tuple(line.tolist())  # Otherwise it is only an offset, or a constant.

@@ -201,3 +201,12 @@ def test_a_checksum_is_found_in_a_file_of_ten_digits():
     verdict = interp.explain(pd.DataFrame(rows, columns=["a", "b", "prediction"]))
     assert verdict.cause == "column-mixup"
     assert "casting out nines" in verdict.headline
+
+
+def test_a_column_at_chance_that_blends_two_columns_is_not_unlearned():
+    def add(a, b):
+        return with_digit(a + b, 2, sum(digit(number, column) for number in (a, b) for column in (1, 2)) // 2 % 10)
+
+    rng = random.Random(0)
+    rows = [(a, b, add(a, b)) for a, b in ((rng.randrange(10**4), rng.randrange(10**4)) for _ in range(2000))]
+    assert interp.explain(pd.DataFrame(rows, columns=["a", "b", "prediction"])).cause != "unlearned-column"
