@@ -126,6 +126,13 @@ def test_every_signature_in_the_docs_is_the_real_one():
             assert shown.kind != shown.POSITIONAL_OR_KEYWORD or list(real)[place] == shown.name, (name, shown)
 
 
+def test_the_walk_through_explain_prints_the_figures_that_it_cites(capsys):
+    section = read("docs/architecture.md").split("## One sum through")[1]
+    exec(BLOCK.search(section)["code"], {})
+    printed = capsys.readouterr().out
+    assert all(figure in printed and figure in section for figure in ("625", "277", "187"))
+
+
 def test_every_model_has_the_listed_attributes(baseline):
     table = read("docs/python-api.md").split("Every model, whether")[1].split("\n\n")[1]
     names = {re.match(r"\w+", name)[0] for row in table.splitlines() for name in quoted(row.split("|")[1])}

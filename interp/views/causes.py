@@ -145,7 +145,7 @@ def of_an_account(verdict: Verdict, account: Account) -> str:
         ]
         written = [formulas.written_out(what, column, digits) for what in dict.fromkeys(mixed)]
         if written := [formula for formula in written[: _MOST_FORMS - 1] if len(formula.split()) < 10]:
-            text += f" At other times it writes {' or '.join(written)}."
+            text = f"It sometimes {_does(verdict, main)}. At other times it writes {' or '.join(written)}."
     if account.cause == "place-confusion" and main.hypothesis:
         text += f" {_confusion(account.findings, main.columns[0])}"
     return text

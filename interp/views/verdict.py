@@ -113,9 +113,10 @@ def _by_importance(verdict: Verdict, context: Context, scores: list[Instead]) ->
         yield evidence.near_tie(main)
     if leading.share.value < 1 - _WORTH_A_SENTENCE and leading.cause != "unexplained":
         yield f"This accounts for {leading.share.value:.0%} of {_errors(verdict)}."
-    experiments = evidence.made(main)
+    # Problems that were built to fit a rule mean nothing to a reader if the headline has left the rule out.
+    tells_the_rule = bool(main.hypothesis and rules.conditions(main.hypothesis.when) in causes.headline(verdict))
+    experiments = [experiment for experiment in evidence.made(main) if experiment.kind != "built" or tells_the_rule]
     if verdict.amount and leading.cause == "carry":
-        experiments = [experiment for experiment in experiments if experiment.kind != "built"]
         yield evidence.amount_sentence(verdict)
     elif not any(e.supports for e in experiments) and (prediction := evidence.prediction_sentence(main, scores)):
         yield prediction

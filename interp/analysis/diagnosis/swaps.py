@@ -20,9 +20,8 @@ Pair = tuple[Place, Place]  # One of a column's own digits, and a digit of anoth
 _MOST_PAIRS, _MOST_COLUMNS = 4, 2
 _REACH = 2  # in columns, between the digits that are swapped
 _FIRST_LOOK = 30  # wrong digits, on which each pair is tried
-# Wrong digits must survive a swap this much of the way from the control to always. Less can follow from a confusion
-# of other digits: whatever is taken for a0 can now and then be swapped with b0.
-_SHARE_OF_THE_WAY = 1 / 2
+_SHARE_OF_THE_WAY = 1 / 2  # Wrong digits must survive a swap this much of the way from the control to always.
+_NEARLY_AS_OFTEN = 0.75  # as with the best pair. Whatever is taken for a0 can now and then be swapped with b0 too.
 
 
 def _says_it_again(data: Data, cells: Cells, changed: Problems, own: Place) -> tuple[Bool[np.ndarray, "index"], ...]:
@@ -88,7 +87,8 @@ def without_a_formula(data: Data, unexplained: RowMask) -> Iterator[Finding]:
         likely = [pair for pair in pairs if looks[pair].supports and not _fails_on_equal_digits(data, *pair)]
         likely.sort(key=lambda pair: -looks[pair].treated.value)
         swaps = {pair: _swap(data, tested[: data.trials], *pair) for pair in likely[:_MOST_PAIRS]}
-        if confused := {pair: swap for pair, swap in swaps.items() if swap.supports}:
+        least = _NEARLY_AS_OFTEN * max((swap.treated.low for swap in swaps.values()), default=0)
+        if confused := {pair: swap for pair, swap in swaps.items() if swap.supports and swap.treated.value >= least}:
             problems = data.problems_at(data.row[cells])
             survived = [_says_it_again(data, cells, swapped(problems, *pair), pair[0])[0] for pair in confused]
             cells, experiments = cells[np.any(survived, axis=0)], tuple(confused.values())
