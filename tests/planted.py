@@ -211,6 +211,15 @@ PLANTED = {
     "a biased and noisy estimate": Planted(
         lambda n: lambda a, b: round(0.99 * (a + b) + 40 + abs(luck(a, b).gauss(0, 4))), ("approximate",)
     ),
+    "a signed register of odd width": Planted(
+        lambda n: lambda a, b: (a + b + 2 ** (3 * n - 1)) % 2 ** (3 * n) - 2 ** (3 * n - 1), ("other-function",)
+    ),
+    "operands to two figures": Planted(
+        lambda n: lambda a, b: to_two_figures(a, 0) + to_two_figures(b, 0), ("approximate",)
+    ),
+    "a rough number of tens": Planted(
+        lambda n: lambda a, b: 10 * abs((a + b) // 10 + round(luck(a, b).gauss(0, 4))), ("approximate",)
+    ),
     "noise in every digit": Planted(digit_noise, ("unexplained",)),
     "slips by one either way": Planted(lambda n: sometimes(slips_by_one), ("unexplained",)),
     "reversed, and some carries": Planted(

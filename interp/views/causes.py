@@ -67,7 +67,7 @@ def _does(verdict: Verdict, finding: Finding) -> str:
     where = rules.place_of(when) if "from_left" in when else places(finding.columns)
     if isinstance(what, Formula):
         return formulas.of_a_digit(what, where, finding.columns[0], digits_of(verdict))
-    return f"goes wrong in {where}"
+    return f"gets the carry into {where} wrong" if finding.cause == "carry" else f"goes wrong in {where}"
 
 
 def _how_often(verdict: Verdict, finding: Finding) -> str:
@@ -93,6 +93,7 @@ def _noise(verdict: Verdict, finding: Finding, what: Noise) -> str:
     typical = np.quantile(distances, 0.5, method="higher")
     within = percent(typical) if what.ruler == "share" else f"{typical:,.0f}"
     how = f", and gives only {len(np.unique(said)):,} different ones" if what.ruler == "steps" else ""
+    how += f", in multiples of {what.grid:,}" if what.grid > 1 else ""
     how += f", scattered around {formulas.of_a_line(what.line)}" if what.line else ""
     return f"It gives answers near the sum{how}. Half of those answers are within {within} of the sum."
 
@@ -113,6 +114,8 @@ def _unexplained(verdict: Verdict, finding: Finding) -> str:
 def limit(found: Limit) -> str:
     if found.digits:
         return f"It fails when the sum has more than {counted(found.digits, 'digit')}."
+    if found.size > found.largest_right + 1:
+        return f"It is right on sums up to {found.largest_right:,}, and wrong on those from {found.size:,}."
     power = f", which is 2^{found.size.bit_length() - 1}" if found.size.bit_count() == 1 else ""
     return f"It is right until the sum reaches {found.size:,}{power}."
 

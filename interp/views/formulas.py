@@ -66,9 +66,10 @@ def of_a_whole_answer(what: WholeAnswer) -> str:
         return f"shifts {kind[0]} by {counted(abs(int(numbers[0])), 'place')} to the {way}"
     if kind.endswith("line"):
         return f"answers with {of_a_line(numbers)}, as a whole number"
-    if kind == "figures":
+    if kind.endswith("figures"):
         figures = counted(int(numbers[0]), "significant figure")
-        return f"{'cuts' if settings[0] == 'down' else 'rounds'} the sum to {figures}"
+        which = "the sum" if kind == "figures" else "each of the two numbers"
+        return f"{'cuts' if settings[0] == 'down' else 'rounds'} {which} to {figures}"
     if kind.startswith("keeps"):
         return _WHOLE_ANSWERS[kind].format(counted(int(numbers[0]), "digit"))
     return _WHOLE_ANSWERS[kind].format(*(_ROUNDINGS.get(str(setting), setting) for setting in settings))

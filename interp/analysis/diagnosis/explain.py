@@ -194,7 +194,9 @@ def _with_the_rest(data: Data, findings: list[Finding], limit: Limit | None) -> 
     if limit:
         findings = [finding for finding in findings if not isinstance(finding.what, AnyDigit)]
     rest = data.wrong & ~_any(data, [finding.rows for finding in findings])
-    if limit and (beyond := rest & np.array([s.truth >= limit.size for s in data.sums])).any():
+    beyond = rest & np.array([s.truth >= limit.size for s in data.sums]) if limit else rest & False
+    # If the ones stay right, the limit may only be where some faulty column comes into use.
+    if 2 * data.wrong_digit[data.starts[beyond]].sum() > beyond.sum():
         findings, rest = [*findings, special.finding(data, "blind-spot", Shown("limit"), beyond)], rest & ~beyond
     return [*findings, special.finding(data, "unexplained", Shown("unexplained"), rest)] if rest.any() else findings
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from interp.analysis.diagnosis import rules
+from interp.analysis.diagnosis.candidates import NEARLY_ALL
 from interp.analysis.diagnosis.contest import Winner
 from interp.analysis.diagnosis.data import SIGNIFICANCE, TEST, Data
 from interp.analysis.diagnosis.formulas import Formula, carry_formulas
@@ -119,6 +120,10 @@ def _whole_rule(data: Data, hypothesis: Hypothesis, columns: list[int]) -> When:
 def _cause(data: Data, hypothesis: Hypothesis) -> str:
     """A formula that says how the model computes names the cause. One that only says how far off it is does not."""
     what, conditions = hypothesis.what, hypothesis.conditions
+    # A small file may have too few errors for dropped and spurious carries each to pass a test.
+    is_a_bare_rule = isinstance(what, AnyDigit) and conditions and data.adder is None
+    if is_a_bare_rule and data.looks_like_a_carry[hypothesis.prediction.hits].mean() >= NEARLY_ALL:
+        return "carry"
     if what.cause not in ("approximate", "unexplained") or not conditions:
         return what.cause
     low, high = conditions.get("answer_digit", (0, 1))

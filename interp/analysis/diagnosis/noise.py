@@ -27,6 +27,7 @@ class Noise(What):
     ruler: Literal["units", "share", "steps"]
     line: Line | None = None  # around which the answers are scattered, if that is not the sum
     answers: tuple[float, ...] = ()  # for `steps`, the only ones that it gives
+    grid: int = 1  # Its answers are multiples of this.
     typical: float = 1.0  # the mean distance
     low: float = 0.5  # the share of its answers that are too low
     is_whole = True
@@ -47,13 +48,14 @@ class Noise(What):
     def measure(self, table: Float[np.ndarray, "row 4"]) -> tuple[Numbers, Numbers]:
         """How far each answer is above the centre, rounded away from 0; and the length of the ruler's unit there."""
         a, b, truth, said = table.T
-        unit = np.maximum(truth, 1) if self.ruler == "share" else np.ones(len(truth))
+        unit = np.maximum(truth / self.grid, 1) if self.ruler == "share" else np.ones(len(truth))
         if self.ruler == "steps":
             place, below, above = (np.searchsorted(self.answers, *at) for at in ([said], [truth], [truth, "right"]))
             return np.where(
                 np.isin(said, self.answers), np.where(said < truth, place - below, place - above + 1), np.inf
             ), unit
         off_by = said - (truth if self.line is None else self.line[0] * a + self.line[1] * b + self.line[2])
+        off_by = np.where(np.nan_to_num(said) % self.grid == 0, off_by / self.grid, np.inf)
         return np.where(off_by < 0, np.floor(off_by), np.maximum(np.ceil(off_by), 1)), unit
 
 
@@ -72,7 +74,10 @@ def fit(data: Data, unexplained: RowMask) -> Iterator[Noise]:
     if np.median(abs(said - truth)) > _NEAR * np.median(truth):
         return
     lines = filter(is_nearly_the_sum, lines_through(table[np.isfinite(said)][:, [0, 1, 3]]))
-    shapes = [Noise("units"), Noise("share"), *(Noise("units", line) for line in lines)]
+    grid = 1
+    while grid < np.median(truth) and np.median(np.nan_to_num(said) % (grid * data.arithmetic.base)) == 0:
+        grid *= data.arithmetic.base
+    shapes = [Noise("units", grid=grid), Noise("share", grid=grid), *(Noise("units", line) for line in lines)]
     if len(answers := np.unique(said[np.isfinite(said)])) <= _FEW_ANSWERS * len(np.unique(truth)):
         shapes.append(Noise("steps", answers=tuple(answers.tolist())))
     for shape in shapes:

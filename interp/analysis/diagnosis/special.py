@@ -105,6 +105,7 @@ class Limit:
     """It is nearly always right while the sum is below `size`, and nearly always wrong from there on."""
 
     size: int
+    largest_right: int  # A file may have no sum between the two.
     digits: int | None  # the most that it can write, if the limit is a power of the base
     wrong_below: Share
     wrong_from: Share
@@ -124,7 +125,7 @@ def size_limit(data: Data) -> Limit | None:
     right, size = (data.sums[by_size[place]].truth for place in (split - 1, split))
     digits = len(data.arithmetic.spelled(right))
     if size >= data.arithmetic.base**digits:
-        return Limit(data.arithmetic.base**digits, digits, below, beyond)
+        return Limit(data.arithmetic.base**digits, right, digits, below, beyond)
     while data.adder and data.problems and size - right > 1 and data.arithmetic.operation == "add":  # Halve the gap.
         middle = (right + size) // 2
         marks, _ = ask(
@@ -133,4 +134,4 @@ def size_limit(data: Data) -> Limit | None:
         if not len(marks.rows):
             break
         right, size = (right, middle) if marks.errors else (middle, size)
-    return Limit(size, None, below, beyond) if size > right else None
+    return Limit(size, right, None, below, beyond) if size > right else None

@@ -68,10 +68,11 @@ def find(data: Data, chosen: Sequence[Hypothesis]) -> Finding | None:
 
 
 def _has_a_formula(data: Data, chosen: Sequence[Hypothesis], column: int) -> bool:
-    """One formula must give a third of its wrong digits. Several weak ones are no better than several constants."""
+    """One formula must give a third of its wrong digits, or a mixture two thirds. A few constants do nearly as well."""
     wrong = np.flatnonzero(data.wrong_digit & (data.column == column))
     formulas = [h.what for h in chosen if isinstance(h.what, Formula) and h.what.column in (None, column)]
-    return any(3 * np.mean(f.digits(data, wrong) == data["said"][wrong]) >= 1 for f in formulas if not f.is_constant)
+    gives = np.array([f.digits(data, wrong) == data["said"][wrong] for f in formulas if not f.is_constant])
+    return len(gives) > 0 and bool(3 * gives.mean(1).max() >= 1 or 3 * gives.any(0).mean() >= 2)
 
 
 def _is_foretold(known: pd.DataFrame, tested: pd.DataFrame) -> bool:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 
 import numpy as np
 
@@ -79,6 +80,10 @@ def _to_step(number: int, step: int, mode: str) -> set[int]:
     if not rest or mode == "down" or (mode == "nearest" and 2 * rest < step):
         return {down}
     return {down, down + step} if mode == "nearest" and 2 * rest == step else {down + step}
+
+
+def _to_figures(number: int, mode: str, figures: int) -> set[int]:
+    return _to_step(number, 10 ** max(0, len(str(number)) - figures), mode)
 
 
 def _to_bits(number: int, bits: int) -> int:
@@ -177,7 +182,10 @@ MENU: dict[str, dict[str, Callable[..., Answers]]] = {
         "rounds-operands": lambda s, mode, step: {
             a + b for a in _to_step(s.a, step, mode) for b in _to_step(s.b, step, mode)
         },
-        "figures": lambda s, mode, figures: _to_step(s.truth, 10 ** max(0, len(str(s.truth)) - figures), mode),
+        "figures": lambda s, mode, figures: _to_figures(s.truth, mode, figures),
+        "operand-figures": lambda s, mode, figures: {
+            a + b for a in _to_figures(s.a, mode, figures) for b in _to_figures(s.b, mode, figures)
+        },
         "bits": lambda s, bits: {_to_bits(s.truth, bits), _to_bits(_to_bits(s.a, bits) + _to_bits(s.b, bits), bits)},
         "rough-line": _on_a_line,
     },
@@ -285,14 +293,14 @@ def _entries(errors: list[Sum]) -> Iterator[tuple]:
         "base": [(base,) for base in range(2, 10) if base > int(largest_digit) or base >= 8],
         "modulo": [(modulus,) for modulus in sorted(moduli) if modulus > 1 and str(modulus).rstrip("0") != "1"],
         "clamped": [(number,) for number in constants if number],
-        "wraps": [(bits,) for bits in (8, 16, 32, 64)],
+        "wraps": [(bits,) for bits in range(4, 1 + min(64, max(s.truth for s in errors).bit_length() + 1))],
         "keeps-last": [(length,) for length in range(1, digits)],
         "keeps-first": [(length,) for length in range(1, digits)],
         "chunks": [(size,) for size in (2, 3, 4)],
         "offset": [(offset,) for offset in offsets],
         "rounds": [(mode, step) for step in steps for mode in modes],
         "rounds-operands": [(mode, 10**power) for power in range(1, digits) for mode in modes],
-        "figures": [(mode, figures) for figures in range(1, digits) for mode in modes[:2]],
+        **dict.fromkeys(("figures", "operand-figures"), list(product(modes[:2], range(1, digits)))),
         "bits": [(bits,) for bits in (*range(3, 13), 16, 24, 53)],
         "a-shifted": [(places,) for places in (1, -1, 2, -2)],
         "b-shifted": [(places,) for places in (1, -1, 2, -2)],
