@@ -103,7 +103,8 @@ def warnings(plan: Plan, summaries: Sequence[CellSummary]) -> list[str]:
     found = []
     for baseline in [summary.baseline for summary in summaries if summary.baseline and not summary.cell.aids]:
         weak = [row["free_running"] for row in baseline.finished if row["free_running"] < LEARNED]
-        if weak and not plan.aids_of(baseline.cell):  # A variant that is to be rescued is meant to fail.
+        # A variant that is to be rescued, or that has a baseline of its own, is meant to fail.
+        if weak and not plan.aids_of(baseline.cell) and not baseline.cell.baseline:
             found.append(
                 f"The baseline ({baseline.cell.label}) is under {LEARNED:.0%} on {len(weak)} of {len(plan.seeds)} "
                 f"seeds (lowest: {percent(min(weak))}), so a comparison with it means little there. "

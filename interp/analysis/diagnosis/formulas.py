@@ -117,7 +117,7 @@ class Formula(What):
         if self.column is not None:
             applies &= data.column == self.column
         else:  # It holds only in the columns that have the digits which it reads.
-            for token in self.foreign:
+            for token in (token for token, _ in self.terms if token.offset):
                 applies &= (data.column + token.offset >= 0) & (data.column + token.offset < data.column.max())
         if self.cause == "carry" and set(self.changes) == {CARRY}:
             applies &= data.column > 0

@@ -1,6 +1,7 @@
 """Asking changed problems. An intervention changes the claimed cause and nothing else, so it is able to say no."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -64,14 +65,14 @@ def _change_the_carry(data: Data, adder: Adder, cells: Cells) -> Iterator[Experi
         is_test = answers.asked & changed.has_answer & (_digits_at(changed.carry_in, column) == carry)
         return Share.of((_digits_at(arithmetic.slip(answers.digits, changed.answer), column) == slip)[is_test])
 
+    def with_digit_below(operand: str, digit: int) -> Problems:
+        a = problems.a.masked_fill(below, digit) if operand == "a" else problems.a
+        b = problems.b.masked_fill(below, digit) if operand == "b" else problems.b
+        return problems.with_operands(a, b)
+
     def turned_by(operand: str) -> Problems:
-        ends = [torch.full_like(problems.a, digit) for digit in (0, arithmetic.base - 1)]
-        low, high = (
-            problems.replaced(
-                below, problems.with_operands(*((end, problems.b) if operand == "a" else (problems.a, end)))
-            )
-            for end in ends
-        )
+        """If any digit turns the carry, the lowest or the highest does."""
+        low, high = with_digit_below(operand, 0), with_digit_below(operand, arithmetic.base - 1)
         return high.replaced((_digits_at(low.carry_in, column) != carried)[:, None], low)
 
     turned = max((slips_again(turned_by(operand), ~carried) for operand in "ab"), key=lambda share: share.low)
@@ -141,16 +142,8 @@ def _forge_the_prefix(data: Data, formula: Formula, column: int) -> Iterator[Exp
     telling = predicted != truth
     experiment = _follows("prefix-forged", (said == predicted)[telling], (said == truth)[telling], f"s{forged}", column)
     # A model may mix the right sum with a checksum. Only following it no more than luck would is a contradiction.
-    if not experiment.supports:
-        follows_at_all = experiment.treated.chance_of_as_many(data.arithmetic.chance) < SIGNIFICANCE
-        experiment = Experiment(
-            experiment.kind,
-            experiment.treated,
-            experiment.control,
-            None if follows_at_all else experiment.supports,
-            experiment.about,
-        )
-    yield experiment
+    follows_at_all = experiment.treated.chance_of_as_many(data.arithmetic.chance) < SIGNIFICANCE
+    yield replace(experiment, supports=None) if experiment.supports is False and follows_at_all else experiment
 
 
 def problems_that_fit(data: Data, finding: Finding, seed: int) -> Problems:

@@ -50,10 +50,10 @@ class Noise(What):
         a, b, truth, said = table.T
         unit = np.maximum(truth / self.grid, 1) if self.ruler == "share" else np.ones(len(truth))
         if self.ruler == "steps":
-            place, below, above = (np.searchsorted(self.answers, *at) for at in ([said], [truth], [truth, "right"]))
-            return np.where(
-                np.isin(said, self.answers), np.where(said < truth, place - below, place - above + 1), np.inf
-            ), unit
+            place = np.searchsorted(self.answers, said)
+            first_above = np.searchsorted(self.answers, truth, "right")
+            steps = np.where(said < truth, place - np.searchsorted(self.answers, truth), place - first_above + 1)
+            return np.where(np.isin(said, self.answers), steps, np.inf), unit
         off_by = said - (truth if self.line is None else self.line[0] * a + self.line[1] * b + self.line[2])
         off_by = np.where(np.nan_to_num(said) % self.grid == 0, off_by / self.grid, np.inf)
         return np.where(off_by < 0, np.floor(off_by), np.maximum(np.ceil(off_by), 1)), unit

@@ -23,7 +23,7 @@ Answers = Collection[int | None]  # None is no whole number, as a negative one i
 
 _SCREENED = 120  # wrong answers, on which the whole menu is tried
 _MOST_FAULTS, _TRIED_FOR_EACH = 5, 3
-_COMMONEST = 3  # offsets, moduli and constants
+_COMMONEST, _COMMON = 3, 0.05  # So many offsets and constants are tried, if each is this share of the errors.
 _LONGEST = 20  # digits, of the steps and lengths that are tried
 _EXACT = 2**48  # Up to here, a line that is fitted in floats can give every digit.
 
@@ -244,7 +244,7 @@ def fit(data: Data, unexplained: RowMask) -> list[WholeAnswer]:
     errors = data.marks.sums(rows)
     menu = [WholeAnswer(kind, tuple(settings)) for kind, *settings in _entries(errors)]
     allowed, hit = np.array([[entry.tried_on(s) for s in errors] for entry in menu], dtype=float).transpose(2, 0, 1)
-    # A hit counts for less where it was one of many answers allowed. Of equals, the earlier in the menu is tried.
+    # Of two entries with as many hits, the one that allows fewer answers comes first, and then the earlier.
     credit = hit / (1 + np.log(allowed.clip(min=1)) / 10)
     found = [entry for entry in menu if entry.kind in ("offset", "constant")]  # Any other must do better than these.
     for _ in range(_MOST_FAULTS):
@@ -270,12 +270,12 @@ def _entries(errors: list[Sum]) -> Iterator[tuple]:
         return [
             value
             for value, count in Counter(values).most_common(_COMMONEST)
-            if count >= max(LEAST_HITS, len(values) / 20)
+            if count >= max(LEAST_HITS, _COMMON * len(values))
         ]
 
     offsets, constants = commonest([said - s.truth for s, said in answered]), commonest([said for _, said in answered])
-    multiple = math.gcd(*offsets)
-    moduli = {multiple, math.gcd(*(said - s.truth for s, said in answered)), *(-offset for offset in offsets)}
+    # A sum that wraps is too low by a multiple of the modulus. Powers of ten are left to `keeps-last`.
+    moduli = {math.gcd(*offsets), math.gcd(*(said - s.truth for s, said in answered)), *(-offset for offset in offsets)}
     steps = sorted(
         {factor * 10**power for factor in (1, 2, 5, 25) for power in range(digits)} - {1}
         | {2**power for power in range(2, 9)}
