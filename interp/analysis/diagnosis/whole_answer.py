@@ -6,7 +6,7 @@ They are about numbers as people write them, so this file alone is for DECIMAL a
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -19,8 +19,6 @@ from interp.analysis.diagnosis.noise import is_nearly_the_sum, lines_through
 from interp.task.arithmetic import DECIMAL
 from interp.task.marking import Sum
 
-Answers = Collection[int | None]  # None is no whole number, as a negative one is not.
-
 _SCREENED = 120  # wrong answers, on which the whole menu is tried
 _MOST_FAULTS, _TRIED_FOR_EACH = 5, 3
 _COMMONEST, _COMMON = 3, 0.05  # So many offsets and constants are tried, if each is this share of the errors.
@@ -29,20 +27,14 @@ _EXACT = 2**48  # Up to here, a line that is fitted in floats can give every dig
 
 
 @dataclass(frozen=True)
-class Many(Collection[int]):
+class Many:
     """Too many answers to list."""
 
     count: int
     holds: Callable[[str], bool]
 
-    def __contains__(self, said: object) -> bool:
-        return said is not None and self.holds(str(said))
 
-    def __len__(self) -> int:
-        return self.count
-
-    def __iter__(self) -> Iterator[int]:
-        raise TypeError("They are too many to list.")
+Answers = set[int] | Many
 
 
 def _numbers(texts: Iterator[str] | Sequence[str]) -> set[int]:
@@ -226,10 +218,11 @@ class WholeAnswer(What):
     def tried_on(self, s: Sum) -> tuple[int, bool]:
         """How many wrong answers it allows for this problem, and whether the model's answer is one of them."""
         answers = _KINDS[self.kind][1](s, *self.settings)
-        hit = s.said != s.truth and s.said in answers
-        if s.said is None and isinstance(answers, set):
-            hit = min(answers, default=0) < 0
-        return len(answers) - (s.truth in answers), hit
+        if isinstance(answers, Many):
+            return answers.count, s.said not in (None, s.truth) and answers.holds(str(s.said))
+        # A negative answer is read as no whole number, so that is all that can be checked of it.
+        hit = min(answers, default=0) < 0 if s.said is None else s.said != s.truth and s.said in answers
+        return len(answers - {s.truth}), hit
 
     def predict(self, data: Data) -> Prediction:
         allowed, hit = np.array([self.tried_on(s) for s in data.sums], dtype=float).T

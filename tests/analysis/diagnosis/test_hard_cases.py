@@ -210,3 +210,12 @@ def test_a_column_at_chance_that_blends_two_columns_is_not_unlearned():
     rng = random.Random(0)
     rows = [(a, b, add(a, b)) for a, b in ((rng.randrange(10**4), rng.randrange(10**4)) for _ in range(2000))]
     assert interp.explain(pd.DataFrame(rows, columns=["a", "b", "prediction"])).cause != "unlearned-column"
+
+
+@pytest.mark.parametrize("asking", [{"digits": 1}, {"digits": 3, "calls": 100}, {"digits": 40, "problems": 100}])
+@pytest.mark.parametrize("add", [lambda a, b: None, lambda a, b: 10**150 + a, lambda a, b: a * b])
+def test_wild_answers_at_any_size_get_a_verdict_that_can_be_printed(add, asking):
+    verdict = interp.explain(add, evidence=True, **asking)
+    assert verdict.cause in ("malformed", "other-function", "unexplained", "approximate")
+    assert "nan" not in text_of(verdict)
+    assert verdict.to_json()
