@@ -108,7 +108,7 @@ def test_jobs_wait_for_nodes_that_are_down(study, tmp_path):
     reasons = []
 
     def bring_the_nodes_back(event):
-        if "waiting" in event.stage and not reasons:
+        if "PartitionNodeLimit" in event.stage and not reasons:
             reasons.append(event.stage)
             slurm("scontrol", "update", "PartitionName=test", "MaxNodes=UNLIMITED")
 

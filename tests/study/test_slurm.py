@@ -118,7 +118,10 @@ def test_a_job_that_can_never_start_is_cancelled_with_its_reason(cluster):
     assert len(cluster.calls("scancel")) == 1
 
 
-@pytest.mark.parametrize("answer", ["7|PENDING|PartitionNodeLimit", "7_0|RUNNING|None\n7_1|PENDING|InvalidAccount"])
+@pytest.mark.parametrize(
+    "answer",
+    ["7|PENDING|PartitionNodeLimit", "7|PENDING|PartitionConfig", "7_0|RUNNING|None\n7_1|PENDING|InvalidAccount"],
+)
 def test_jobs_that_may_yet_run_are_not_cancelled(cluster, monkeypatch, answer):
     after_the_queue_empties(cluster, monkeypatch)
     assert not cluster.run([answer]).failed

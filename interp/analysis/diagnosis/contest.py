@@ -3,14 +3,14 @@
 import heapq
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from interp.analysis.diagnosis import candidates, rules
 from interp.analysis.diagnosis.candidates import NEARLY_ALL
 from interp.analysis.diagnosis.data import SIGNIFICANCE, TEST, VALIDATION, Data
-from interp.analysis.diagnosis.formulas import Formula
+from interp.analysis.diagnosis.formulas import Formula, carry_formulas
 from interp.analysis.diagnosis.hypothesis import AnyDigit, Hypothesis, NoNumber, Prediction
 from interp.analysis.diagnosis.likelihood import Likelihood, share_out
 from interp.analysis.diagnosis.noise import Noise
@@ -30,7 +30,7 @@ _ORDER = (WholeAnswer, NoNumber, Noise, Formula, AnyDigit)
 class Winner:
     hypothesis: Hypothesis
     tried: Prediction  # its predictions for what earlier winners have left
-    gain: float  # on the test part
+    gain: float | None  # on the test part
     rival: str | None
 
 
@@ -113,8 +113,32 @@ class Contest:
             ]
             failed = {h: gain for h, tried, gain in tested if h not in self._given and not _passes(data, tried, gain)}
             if not failed:
-                return [Winner(h, tried, gain, self._rival(h, tried, passed)) for h, tried, gain in tested]
+                return self._widened(
+                    [Winner(h, tried, gain, self._rival(h, tried, passed)) for h, tried, gain in tested]
+                )
             passed = _without(passed, min(failed, key=lambda hypothesis: failed[hypothesis]))
+
+    def _widened(self, winners: list[Winner]) -> list[Winner]:
+        """A formula with no rule can lose to a rule with no formula, and still be what the model writes.
+
+        So it takes the errors that no winning formula gives, if on the test part it gives more than half of those that
+        it could. The null model never gives a slip more than half, since it takes the opposite slip to be as likely.
+        """
+        data = self._data
+        exact = [winner for winner in winners if not isinstance(winner.hypothesis.what, AnyDigit)]
+        bare = [winner for winner in winners if winner not in exact]
+        whats = [*carry_formulas(data.arithmetic), *(winner.hypothesis.what for winner in exact)]
+        for plain in self._entered.values():
+            if isinstance(plain.what, Formula) and plain.what in whats and not plain.when:
+                tried = share_out(data, [*(winner.hypothesis for winner in exact), plain]).tried[-1]
+                if _gives_the_digit(data, tried, null_rate=0.5):
+                    exact.append(Winner(plain, tried, None, None))
+        left = share_out(data, [winner.hypothesis for winner in exact]).left
+        return exact + [
+            replace(winner, tried=winner.tried[left[winner.tried.cells]])
+            for winner in bare
+            if np.mean(~left[winner.tried.hits]) < _MOSTLY
+        ]
 
     def _refitted(self, hypothesis: Hypothesis) -> Hypothesis:
         """Once a rule is chosen, the validation part may help to place its edges. A weak rule is left out."""
@@ -166,6 +190,10 @@ def _in_order(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
 
 def _passes(data: Data, tried: Prediction, gain: float) -> bool:
     """A formula must also give the very digit more often than a guess among the wrong digits would."""
-    gives = Share.of(tried.hit[((data.cell_part == TEST) & data.wrong_digit)[tried.cells]])
-    beats_luck = tried.digits is None or gives.chance_of_as_many(data.arithmetic.chance_among_wrong) < SIGNIFICANCE
+    beats_luck = tried.digits is None or _gives_the_digit(data, tried, data.arithmetic.chance_among_wrong)
     return beats_luck and gain >= -math.log(SIGNIFICANCE)
+
+
+def _gives_the_digit(data: Data, tried: Prediction, null_rate: float) -> bool:
+    gives = Share.of(tried.hit[((data.cell_part == TEST) & data.wrong_digit)[tried.cells]])
+    return gives.chance_of_as_many(null_rate) < SIGNIFICANCE

@@ -20,9 +20,10 @@ _ENDED = {
     "PREEMPTED",
     "TIMEOUT",
 }
-# Reasons for waiting that no amount of it will change. PartitionNodeLimit is not one: nodes may only be down.
+# Reasons for waiting that no amount of it will change. PartitionNodeLimit is not one, since nodes may only be
+# down. Nor is PartitionConfig, which Slurm gives such a job until its scheduler has looked at it.
 _NEVER = re.compile(
-    r"Partition(TimeLimit|Config)|BadConstraints|DependencyNeverSatisfied|Invalid(QOS|Account)"
+    r"PartitionTimeLimit|BadConstraints|DependencyNeverSatisfied|Invalid(QOS|Account)"
     r"|(QOS|Account)NotAllowed|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+|MaxMemPerLimit"
 )
 # The controller serves everyone, so it is asked less and less often. Our own files are looked at in between.

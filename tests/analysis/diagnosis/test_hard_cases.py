@@ -1,12 +1,13 @@
 """Faults that the nearest cause on a menu would misname. Each test says what is true of its case."""
 
 import random
+from functools import partial
 
 import hard_adders as hard
 import pandas as pd
 import pytest
 from helpers import DATA, digit, with_digit
-from planted import luck
+from planted import by_column, column_sum, luck
 
 import interp
 
@@ -219,3 +220,15 @@ def test_wild_answers_at_any_size_get_a_verdict_that_can_be_printed(add, asking)
     assert verdict.cause in ("malformed", "other-function", "unexplained", "approximate")
     assert "nan" not in text_of(verdict)
     assert verdict.to_json()
+
+
+def test_carries_that_go_wrong_both_ways_under_a_rule_are_all_put_down_to_the_carry():
+    def carry_of(total, x, y, rng):
+        return (total > 9) != (rng.random() < {8: 0.02, 9: 0.3, 10: 0.1, 11: 0.03}.get(x + y, 0.001))
+
+    def add(a, b):
+        return by_column(5, column_sum, partial(carry_of, rng=luck(a, b)))(a, b)
+
+    verdict = interp.explain(add, digits=5, problems=4000)
+    assert verdict.cause == "carry"
+    assert verdict.evidence[0]["share"] > 0.95
