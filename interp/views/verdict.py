@@ -22,7 +22,7 @@ from interp.views.words import listing, percent, share_of
 _WORTH_A_SENTENCE = 0.1  # of the errors. Smaller causes wait for --evidence.
 _MOST_WORDS = 185  # of a short verdict, which leaves room under 200 for its title
 _ALMOST_EQUAL = 0.25  # of the attention that the most attended digit gets
-_MORE = "For all the evidence, with sample sizes and intervals, add --evidence."
+_MORE = "For all the evidence, with sample sizes and intervals, add --evidence, or evidence=True."
 
 
 def show(verdict: Verdict, context: Context, with_evidence: bool = False) -> Result:
@@ -96,7 +96,7 @@ def _worked(verdict: Verdict) -> Iterator[str]:
 
 def _short(verdict: Verdict, context: Context, opening: list[str], scores: list[Instead]) -> list[str]:
     """The opening, and then as much as fits of the rest, the most important first."""
-    kept, closing = list(opening), [*verdict.seen.subject.hints, _MORE]
+    kept, closing = list(opening), [_MORE, *verdict.seen.subject.hints]
     for sentence in _by_importance(verdict, context, scores):
         if len(" ".join([*kept, sentence, *closing]).split()) <= _MOST_WORDS:
             kept.append(sentence)
@@ -112,7 +112,7 @@ def _by_importance(verdict: Verdict, context: Context, scores: list[Instead]) ->
     if main.rival:
         yield evidence.near_tie(main)
     if leading.share.value < 1 - _WORTH_A_SENTENCE and leading.cause != "unexplained":
-        yield f"This accounts for {leading.share.value:.0%} of {_errors(verdict)}."
+        yield f"In all, {leading.cause} accounts for {leading.share.value:.0%} of {_errors(verdict)}."
     # Problems that were built to fit a rule mean nothing to a reader if the headline has left the rule out.
     tells_the_rule = bool(main.hypothesis and rules.conditions(main.hypothesis.when) in causes.headline(verdict))
     experiments = [experiment for experiment in evidence.made(main) if experiment.kind != "built" or tells_the_rule]
@@ -122,6 +122,7 @@ def _by_importance(verdict: Verdict, context: Context, scores: list[Instead]) ->
         yield prediction
     best = [experiment for experiment in experiments if experiment.supports] or experiments
     yield from map(evidence.experiment_sentence, best[:1])
+    yield from _rescue(verdict, context)
     if verdict.cause == "unexplained":
         yield from map(_veto, verdict.vetoed[:1])
     rare = verdict.searched is not None
@@ -135,7 +136,6 @@ def _by_importance(verdict: Verdict, context: Context, scores: list[Instead]) ->
         yield trend_sentence(context.trend)
     yield from _attention(verdict, context)
     yield from map(evidence.experiment_sentence, best[1:2])
-    yield from _rescue(verdict, context)
 
 
 def _adds_something(finding: Finding, main: Finding) -> bool:

@@ -50,7 +50,7 @@ def test_the_json_contract(cli, one_layer_highest_first):
         (["attention-map"], "uniform"),
         (["probe", "--feature", "carry-in", "--column", "2", "--problems", "500"], "gives carry-in away"),
         (["patch", "--method", "direction"], "random directions"),
-        (["influence"], "follows its own operands"),
+        (["influence"], "This is teacher-forced"),
         (["timeline"], "first reached"),
     ],
 )

@@ -93,9 +93,9 @@ def test_the_presets_carry_the_textbooks_explanations():
     plans = {name: read_study(name)[0] for name in preset_names()}
     assert set(plans) == {"quick", "textbook", "cascades", "positions", "rescue", "lengths"}
     for name in ("quick", "textbook"):
-        expected = {cell.variant: cell.expect[0].cause[0] for cell in plans[name].cells if cell.expect}
+        expected = {cell.variant: cell.expect[0].cause[0] for cell in plans[name].cells if cell.baseline == "baseline"}
         assert expected == {"no-pos": "order-blind", "no-mask": "future-leak", "one-layer": "carry"}
-        assert len({cell.spec.training for cell in plans[name].cells if cell.expect or not cell.baseline}) == 1
+        assert len({cell.spec.training for cell in plans[name].cells if cell.baseline != "one-layer"}) == 1
     assert (len(plans["quick"].cells), plans["quick"].seeds, plans["textbook"].seeds) == (12, [0, 1, 2, 3, 4], [42])
     controls = {
         (cell.spec.training.nine_share, cell.spec.model.heads)

@@ -53,7 +53,7 @@ def test_a_verdict_says_so_when_a_rescue_disagrees(one_layer_highest_first, tmp_
     )
     verdict = interp.explain(run, problems=1000)
     assert verdict.rescue["agrees"] is False
-    assert "disagrees with this verdict" in verdict.summary[-1]
+    assert "disagrees with this verdict" in repr(verdict)
     assert interp.explain(run.at(run.snapshots[-2]), problems=300).rescue is None
 
 

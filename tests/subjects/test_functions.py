@@ -54,7 +54,8 @@ def test_a_batched_function_gets_lists_and_the_same_verdict():
 def test_a_narrow_adder_is_told_so_and_can_be_kept_to_its_range():
     add = counting(lambda a, b: (a + b) % 1000)
     verdict = interp.explain(add, problems=1000)
-    assert (verdict.outgrows, verdict.headline) == (3, "It fails just when the sum outgrows 3 digits.")
+    assert verdict.outgrows == 3
+    assert verdict.headline.startswith("It fails when the sum has more than 3 digits.")
     add.asked.clear()
     within = interp.explain(add, sums_below=1000, problems=1000)
     assert (within.cause, within.accuracy) == ("none", 1)

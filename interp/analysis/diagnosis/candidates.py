@@ -22,7 +22,8 @@ NEARLY_ALL = 0.9
 _MOST_RULES = 3  # for one formula
 _WORTH_A_RULE = 0.05  # of the errors. A formula that gives fewer enters without one.
 _PLAINEST = ("offset", "constant")
-_LIMITS = ("modulo", "clamped", "wraps", "keeps-last", "first-lost")  # Past some size, these are offsets or constants.
+_LOSE_HIGH_DIGITS = ("keeps-last", "first-lost")
+_LIMITS = ("modulo", "clamped", "wraps", *_LOSE_HIGH_DIGITS)  # Past some size, these are offsets or constants.
 
 
 def plain_ones(data: Data, chosen: Sequence[Hypothesis]) -> Iterator[Hypothesis]:
@@ -106,6 +107,11 @@ def is_in_disguise(data: Data, hypothesis: Hypothesis) -> bool:
         # To be 10 too low just when the ones carry is to drop that carry. But a hard limit on the width is not.
         is_a_limit = isinstance(what, WholeAnswer) and what.kind != "offset" and not hypothesis.when
         return not (is_a_limit and known.hit.mean() >= NEARLY_ALL)
+    if isinstance(what, WholeAnswer) and what.kind in _LOSE_HIGH_DIGITS:
+        # A model that only loses its high digits gets them right when it writes them. Otherwise it never had them.
+        written = Share.of(data.wrong[data.row[known.cells[~known.hit]]])
+        if written.low > NEARLY_ALL:
+            return True
     if isinstance(what, WholeAnswer):  # Where a is equal to b, "a less b" is just the constant 0.
         errors = [data.sums[row] for row in data.row[known.hits]]
         alike = _hardly_vary([s.said for s in errors]) or _hardly_vary([s.said and s.said - s.truth for s in errors])

@@ -17,6 +17,7 @@ _NEAR = 0.15  # The typical error must be within this share of the typical sum, 
 _NEARLY_ONE = 0.25  # A line whose two slopes are this close to 1 is a rough sum, and not another function.
 _REACH = 6  # times the typical distance. A normal distribution has next to nothing beyond that.
 _FEW_ANSWERS = 0.35  # different answers, for each different sum that was asked
+_NO_SPILL = 0.75  # If so many errors reach the highest column that is ever wrong, that column is a wall.
 _LARGEST = 1e300  # that fits a float
 
 
@@ -67,11 +68,15 @@ def numbers(data: Data) -> Float[np.ndarray, "row 4"]:
 
 def fit(data: Data, unexplained: RowMask) -> Iterator[Noise]:
     known = unexplained & (data.part == TRAIN)
-    if known.sum() < LEAST_ERRORS / 2:
+    if known.sum() < LEAST_ERRORS:  # On fewer, the null model has yet to learn which digits go wrong.
         return
     table = numbers(data)[known]
     truth, said = table[:, 2], table[:, 3]
     if np.median(abs(said - truth)) > _NEAR * np.median(truth):
+        return
+    # An error in the value spills into a higher digit now and then. A guess at the low digits never does.
+    by_column = np.bincount(data.column, data.wrong_digit & known[data.row])
+    if by_column[np.flatnonzero(by_column)[-1]] > _NO_SPILL * known.sum():
         return
     lines = filter(is_nearly_the_sum, lines_through(table[np.isfinite(said)][:, [0, 1, 3]]))
     grid = 1

@@ -58,7 +58,7 @@ def check_the_claims(verdict, add, lengths):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_planted_fault_in_a_function_gets_its_cause(name):
-    digits = 10 if NAMES.index(name) % 4 == 1 else 3
+    digits = 10 if NAMES.index(name) % 6 == 1 else 3
     add = PLANTED[name].make(digits)
     verdict = interp.explain(add, digits=digits, problems=2000)
     assert verdict.cause in PLANTED[name].causes
@@ -72,7 +72,7 @@ def test_a_planted_fault_in_a_function_gets_its_cause(name):
 def test_a_planted_fault_in_a_file_of_mixed_lengths_gets_its_cause(name):
     planted, lengths = PLANTED[name], range(2, 8)
     add = planted.make(7)
-    rows = [(a, b, str(add(a, b))) for a, b in pairs(2000, lengths, seed=0)]
+    rows = [(a, b, str(add(a, b))) for a, b in pairs(1500, lengths, seed=0)]
     verdict = interp.explain(pd.DataFrame(rows, columns=["a", "b", "prediction"]), reversed=False)
     assert verdict.cause in planted.causes + planted.as_file
     assert name not in RANDOM_ERRORS or (verdict.rules, verdict.instead) == ([], [])

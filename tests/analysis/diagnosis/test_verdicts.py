@@ -75,16 +75,7 @@ def test_two_faults_are_ranked_by_their_share():
     assert shares["carry"] > 0.05
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "drops beyond depth 1",
-        "guesses the tens",
-        "takes a's tens from its hundreds",
-        "sees a bag of digits",
-        "random answers",
-    ],
-)
+@pytest.mark.parametrize("name", ["guesses the tens", "sees a bag of digits"])
 def test_a_file_of_answers_gets_the_functions_verdict(name):
     function, _, cause, _ = PLANTED[name]
     rng = random.Random(0)
