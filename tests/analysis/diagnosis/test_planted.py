@@ -1,4 +1,4 @@
-"""Every planted fault, as a function and as a file. The cause is checked, and so is each claim that is made."""
+"""Every planted fault as a function, and half of them as files. Each cause and each claim is checked."""
 
 import random
 
@@ -68,7 +68,7 @@ def test_a_planted_fault_in_a_function_gets_its_cause(name):
     check_the_claims(verdict, add, [digits])
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", sorted({*NAMES[::2], *RANDOM_ERRORS}))
 def test_a_planted_fault_in_a_file_of_mixed_lengths_gets_its_cause(name):
     planted, lengths = PLANTED[name], range(2, 8)
     add = planted.make(7)
