@@ -112,7 +112,8 @@ def _from_afar(cells: pd.DataFrame, arithmetic: Arithmetic) -> tuple[Share, Shar
 
 
 def _by_difference(marks: Marks) -> pd.DataFrame:
-    errors = marks.sums(np.flatnonzero(~marks.rows["correct"])[:_MOST_SUMS])
+    # The rows may be in order of size, so the first ones would be no fair sample.
+    errors = marks.sums(np.random.default_rng(0).permutation(np.flatnonzero(~marks.rows["correct"]))[:_MOST_SUMS])
     counts = Counter(error.said - error.truth for error in errors if error.said is not None)
     rows = [
         {"difference": difference, "errors": count, **Share(count, len(errors)).row("share")}

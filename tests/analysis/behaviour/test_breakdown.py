@@ -78,3 +78,9 @@ def test_influence_forges_answer_digits_and_finds_no_fault_only_where_there_is_n
     assert "No share is shown to differ" in sentences(interp.influence(lambda a, b: a + b))
     leaky = interp.influence(lambda a, b: a + b + (digit(a, 2) == 0))
     assert "Changing a2 changes the digit in the ones" in sentences(leaky)
+
+
+def test_the_differences_are_a_fair_sample_of_rows_that_come_in_order(monkeypatch):
+    monkeypatch.setattr("interp.analysis.behaviour.breakdown._MOST_SUMS", 1000)
+    result = interp.carry_breakdown(lambda a, b: a + b + 1 + (b >= 50), digits=2, exhaustive=True)
+    assert [row["share"] for row in result.by_difference] == pytest.approx([0.5, 0.5], abs=0.05)
