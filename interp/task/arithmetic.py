@@ -43,11 +43,6 @@ class Arithmetic:
         return a + self.direction * b
 
     @property
-    def column_sums(self) -> range:
-        """Every sum that a column can have."""
-        return range(2 * self.base - 1) if self.operation == "add" else range(1 - self.base, self.base)
-
-    @property
     def passing_sum(self) -> int:
         """The sum of a column that passes a carry on: 9 in decimal addition, and 0 in subtraction."""
         return self.base - 1 if self.operation == "add" else 0

@@ -37,13 +37,12 @@ def first_errors(arithmetic: Arithmetic, cells: pd.DataFrame) -> pd.DataFrame:
     """The cells of first errors that are digits.
 
     `carry_like` marks dropped and spurious carries, and `chance` is how likely a wrong shuffled digit
-    is to be one. `mirror` marks the opposite slip, which no mistaken carry can cause.
+    is to be one.
     """
     errors = cells[cells["first"] & (cells["said"] >= 0)]
     slipped, above_ones = arithmetic.with_opposite_carry(errors["truth"], errors["carry_in"]), errors["column"] > 0
     wrong = np.maximum(1 - rate_said(arithmetic, cells, errors, errors["truth"]), 1e-6)
     return errors.assign(
         carry_like=above_ones & (errors["said"] == slipped),
-        mirror=above_ones & (errors["said"] == arithmetic.with_opposite_carry(errors["truth"], ~errors["carry_in"])),
         chance=above_ones * np.minimum(1, rate_said(arithmetic, cells, errors, slipped) / wrong),
     )

@@ -13,9 +13,8 @@ from interp.task.layout import NOT_A_DIGIT, Order
 from interp.task.problems import Problems
 from interp.task.variables import variable
 
-CARRY_KINDS = ("dropped-carry", "spurious-carry")
 MISSING_KINDS = ("unfinished", "exception")  # There is no answer at all, so these are no slips in arithmetic.
-KINDS = (*CARRY_KINDS, "malformed", "other", *MISSING_KINDS)
+KINDS = ("dropped-carry", "spurious-carry", "malformed", "other", *MISSING_KINDS)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from functools import partial
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.analysis.diagnosis import instead
 from interp.analysis.diagnosis.context import Context
 from interp.analysis.diagnosis.explain import Account, Verdict
 from interp.analysis.diagnosis.formulas import Formula, carry_formulas
@@ -26,7 +25,7 @@ _MORE = "For all the evidence, with sample sizes and intervals, add --evidence, 
 
 
 def show(verdict: Verdict, context: Context, with_evidence: bool = False) -> Result:
-    seen, scores = verdict.seen, list(instead.scores(verdict.data, verdict.findings))
+    seen, scores = verdict.seen, verdict.scores
     data = verdict_data.of(verdict, context, scores)
     accounts = data["evidence"]
     tables = {
@@ -165,7 +164,7 @@ def _veto(finding: Finding) -> str:
 
 def all_evidence(verdict: Verdict, context: Context) -> list[str]:
     """Everything that follows the headline and the example."""
-    data, scores = verdict.data, list(instead.scores(verdict.data, verdict.findings))
+    data, scores = verdict.data, verdict.scores
     lines = list(_what_was_tried(verdict))
     if limit := verdict.limit:
         lines.append(
@@ -197,7 +196,7 @@ def all_evidence(verdict: Verdict, context: Context) -> list[str]:
                     ["After an earlier error:", causes.claim(verdict, finding), *evidence.sentences(finding, scores)]
                 )
             )
-    reproduces, errors_tested = instead.reproduces(data, verdict.findings)
+    reproduces, errors_tested = verdict.reproduces
     if scores and errors_tested:
         lines.append(
             f"Together, the formulas give the very first wrong digit in {percent(reproduces)} "

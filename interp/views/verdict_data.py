@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from interp.analysis.diagnosis import instead
 from interp.analysis.diagnosis.context import Context
 from interp.analysis.diagnosis.explain import Account, Verdict
 from interp.analysis.diagnosis.formulas import Formula
@@ -17,7 +16,7 @@ from interp.views.breakdown import asking
 def of(verdict: Verdict, context: Context, scores: list[Instead]) -> dict[str, Any]:
     seen = verdict.seen
     accounts = [_account_data(verdict, account, scores) for account in verdict.accounts]
-    reproduces, reproduced_of = instead.reproduces(verdict.data, verdict.findings)
+    reproduces, reproduced_of = verdict.reproduces
     data = {
         "cause": verdict.cause,
         "headline": causes.headline(verdict),

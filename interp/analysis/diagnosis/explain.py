@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -67,6 +67,14 @@ class Verdict:
         if self.cause == "unexplained":
             return False if self.vetoed else None
         return self.accounts[0].findings[0].supported if self.accounts else None
+
+    @cached_property
+    def scores(self) -> list[instead.Instead]:
+        return list(instead.scores(self.data, self.findings))
+
+    @cached_property
+    def reproduces(self) -> tuple[float, int]:
+        return instead.reproduces(self.data, self.findings)
 
     @property
     def with_rules(self) -> list[Finding]:
@@ -177,7 +185,7 @@ def _with_follow_up(data: Data, findings: list[Finding], vetoed: list[Finding], 
     if not len(open_rows):
         return data
     doubtful = [finding for finding in (*findings, *vetoed) if finding.experiment("built") and not _is_settled(finding)]
-    for problems in [interventions.problems_that_fit(data, finding, seed=0) for finding in doubtful]:
+    for problems in [interventions.problems_that_fit(data, finding) for finding in doubtful]:
         data = data.with_problems(problems)
     return rare_failures.with_neighbours(data, open_rows, turn)
 

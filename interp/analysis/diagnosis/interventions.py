@@ -146,12 +146,12 @@ def _forge_the_prefix(data: Data, formula: Formula, column: int) -> Iterator[Exp
     yield replace(experiment, supports=None) if experiment.supports is False and follows_at_all else experiment
 
 
-def problems_that_fit(data: Data, finding: Finding, seed: int) -> Problems:
+def problems_that_fit(data: Data, finding: Finding) -> Problems:
     assert finding.rule is not None
     examples = data.problems_at(np.flatnonzero(finding.rows)[: data.trials])
     examples = examples[fitting(finding.rule.when, examples)]
     return (
-        sampling.without_repeats(built_to_fit(finding.rule.when, examples, data.trials, seed))
+        sampling.without_repeats(built_to_fit(finding.rule.when, examples, data.trials, seed=0))
         if len(examples)
         else examples
     )
@@ -162,7 +162,7 @@ def _build_to_fit(data: Data, adder: Adder, finding: Finding) -> Iterator[Experi
     assert finding.rule is not None
     assert finding.hypothesis is not None
     assert data.problems is not None
-    built = problems_that_fit(data, finding, seed=0)
+    built = problems_that_fit(data, finding)
     is_new = ~torch.isin(sampling.problem_keys(built), sampling.problem_keys(data.problems))
     built = built[is_new] if 2 * is_new.sum() > len(built) else built  # So few may fit that most have been asked.
     if not len(built):
