@@ -5,8 +5,10 @@ from .api.analyses import explain as explain
 from .api.analyses import influence as influence
 from .api.analyses import lesion_scan as lesion_scan
 from .api.analyses import logit_lens as logit_lens
+from .api.analyses import neurons as neurons
 from .api.analyses import patch as patch
 from .api.analyses import probe as probe
+from .api.analyses import scale as scale
 from .api.analyses import swap_direction as swap_direction
 from .api.analyses import timeline as timeline
 from .api.answers import evaluate as evaluate

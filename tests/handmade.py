@@ -1,7 +1,7 @@
 """A two-digit, highest-first adder whose weights are set by hand, so that its circuit is known.
 
-    position   0  1  2  3  4  5  6  7
-    token      a1 a0 +  b1 b0 =  s2 s1
+    position   0  1  2  3  4  5  6  7  8
+    token      a1 a0 +  b1 b0 =  s2 s1 s0
 
 Layer 0 fetches a column's two digits: at b1 and b0, to make their carries, and at s2 and s1, to add them.
 Layer 1 reads the carry from b1, or from b0 if the tens sum to 9, and its MLP writes the digit.
@@ -15,20 +15,21 @@ from interp.model.weights import parameters
 from interp.subjects.networks.models import SpecNetwork
 from interp.task.layout import TaskSpec
 
-A1, A0, PLUS, B1, B0, EQUALS, S2, S1 = range(8)
+A1, A0, PLUS, B1, B0, EQUALS, S2, S1, S0 = range(9)
 # The stream: ten position flags, these features, then a flag for each digit that may be written.
 VALUE, FETCHED, TOTAL, STARTS, IS_NINE, CARRY, JUNK, WRITTEN = range(10, 18)
 HEADS, SHARP = 4, 200.0
 
 
-def handmade_adder(carry_heads=1):
-    """With three `carry_heads`, any two of them outvote the third, so each has a backup."""
+def handmade_adder(carry_heads=1, plant=lambda weights: None):
+    """With three `carry_heads`, any two of them outvote the third, so each has a backup. `plant` edits the weights."""
     layout = TaskSpec(digits=2, order="highest-first").layout
     spec = ModelSpec(heads=HEADS, d_model=48, d_mlp=32, layernorm=False, tied=False)
     weights = {name: torch.zeros(parameter.shape) for name, parameter in parameters(spec, layout).items()}
     weights["embed.W_E"][:10, VALUE] = torch.arange(10.0)
     weights["pos_embed.W_pos"][:, :10] = torch.eye(10)
     weights["unembed.W_U"][WRITTEN : WRITTEN + 10, :10] = 10 * torch.eye(10)
+    weights["unembed.W_U"][S0, layout.eos] = 1000
 
     def head(layer, number, scores, reads, writes, gain):
         """`scores` gives, for each query, the score of each feature of the key."""
@@ -55,4 +56,5 @@ def handmade_adder(carry_heads=1):
     w_in[[TOTAL, CARRY], :22], b_in[:22] = 1, 1 - torch.arange(22.0)
     for total in range(20):  # Three ramps make a peak at each total.
         w_out[total : total + 3, WRITTEN + total % 10] += torch.tensor([1.0, -2, 1])
+    plant(weights)
     return SpecNetwork("handmade", layout, spec, weights, "auto")

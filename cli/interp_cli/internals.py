@@ -32,13 +32,14 @@ def probe(
     ] = None,
     column: Annotated[list[int] | None, Option(help="Only these columns; 0 is the ones. Repeatable.")] = None,
     components: Annotated[bool, Option("--components", help="Probe head and MLP outputs too.")] = False,
+    neuron: o.Neuron = None,
     problems: o.Problems = None,
     *,
     which: o.Which,
     output: Output,
 ) -> None:
     """What a linear probe can read at each point, beside its controls."""
-    chosen = o.given(features=feature or None, columns=column or None, problems=problems)
+    chosen = o.given(features=feature or None, columns=column or None, neurons=neuron, problems=problems)
     output.show(interp.probe(which.open(run), components=components, **chosen))
 
 
@@ -60,13 +61,14 @@ def patch(
     output: Output,
     travel: Annotated[int, Option(help="How many columns the patched carry travels, through sums of 9.")] = 1,
     qkv: Annotated[bool, Option("--qkv", help="Also patch each head's query, key and value apart.")] = False,
+    neuron: o.Neuron = None,
 ) -> None:
     """What the model uses: activation patching, the probe's direction, lesions, logit lens and attribution."""
     from interp.views.result import combine
 
     model, carry = (which.open(run), o.given(column=column, pairs=pairs))
     methods: dict[str, Callable[[], interp.Result]] = {
-        "activations": lambda: interp.patch(model, travel=travel, qkv=qkv, **carry),
+        "activations": lambda: interp.patch(model, travel=travel, qkv=qkv, neurons=neuron or (), **carry),
         "direction": lambda: interp.swap_direction(model, **carry),
         "lesions": lambda: interp.lesion_scan(model, retrained=retrained or ()),
         "influence": lambda: interp.influence(model),
@@ -76,13 +78,38 @@ def patch(
     chosen = [choose("method", name, methods) for name in method or methods]
     if retrained and "lesions" not in chosen:
         no_effect("--retrained", "--method lesions")
-    if (travel != 1 or qkv) and "activations" not in chosen:
-        no_effect("--qkv" if qkv else "--travel", "--method activations")
+    for option, is_given in {"--qkv": qkv, "--travel": travel != 1, "--neuron": neuron}.items():
+        if is_given and "activations" not in chosen:
+            no_effect(option, "--method activations")
     output.show(combine(f"Interventions on {model.name}", {name: methods[name]() for name in chosen}))
 
 
+def scale(
+    run: o.RunPath,
+    parts: Annotated[list[str], Argument(help="Named as for --lesion: L0H0, L1MLP, L0N5, column0, 9to2,6.")],
+    factor: Annotated[list[float] | None, Option(help="Repeatable. By default 0, 0.5, 1, 1.5 and 2.")] = None,
+    problems: o.Problems = None,
+    *,
+    which: o.Which,
+    output: Output,
+) -> None:
+    """Turn a part or an attention link down and up, and measure the accuracy. --out draws the curve."""
+    output.show(interp.scale(which.open(run), parts, **o.given(factors=factor, problems=problems)))
+
+
+def neurons(
+    run: o.RunPath,
+    column: Annotated[int, Option(help="The column whose two digits the neurons are drawn on; 0 is the ones.")] = 0,
+    *,
+    which: o.Which,
+    output: Output,
+) -> None:
+    """The frequencies that the model adds with, and what each neuron responds to. --out draws them."""
+    output.show(interp.neurons(which.open(run), column=column))
+
+
 def circuit(run: o.RunPath, *, which: o.Which, output: Output) -> None:
-    """The few links and MLPs that do the work, and the role of each. --out draws the diagram."""
+    """The model's algorithm as a short program, with the part that does each step. --out draws the diagram."""
     result = interp.circuit(which.open(run))
     output.show(result)
 

@@ -23,10 +23,13 @@ Step = Annotated[int | None, Option(help="Use the snapshot at this training step
 Lesion = Annotated[
     list[str] | None,
     Option(
-        help="Cut a part out first: L0H0, L1MLP, L1, pos, future, column1, 8to1,5. Repeatable.", rich_help_panel=_MODEL
+        help="Cut a part out first: L0H0, L1MLP, L0N5, L1, pos, future, column1, 8to1,5. Repeatable.",
+        rich_help_panel=_MODEL,
     ),
 ]
 LesionMode = Annotated[str, Option(help="zero, mean or resample.", rich_help_panel=_MODEL)]
+
+Neuron = Annotated[list[str] | None, Option(help="Only these neurons: L0N5, or L0N for each of layer 0. Repeatable.")]
 
 Prompt = Annotated[
     str | None, Option(help="For hf:NAME: text with {a} and {b}, which the answer follows.", rich_help_panel=_MODEL)

@@ -10,15 +10,27 @@ from interp.analysis.behaviour import influence as influences
 from interp.analysis.behaviour.observation import observe
 from interp.analysis.diagnosis import explain as diagnosis
 from interp.analysis.diagnosis.context import context
-from interp.analysis.internals import attention, directions, learning, lesions, patching, probes
+from interp.analysis.internals import (
+    attention,
+    directions,
+    frequencies,
+    learning,
+    lesions,
+    neuron_grids,
+    patching,
+    probes,
+    scaling,
+)
 from interp.analysis.internals import attribution as logits
 from interp.analysis.internals.pairs import given_pairs
+from interp.analysis.internals.probe_tasks import FEATURES, Labeller
 from interp.api.arguments import OneOrMore, TypedSum, TypedSums
 from interp.api.public import public
 from interp.api.sources import Model, Source, as_network, as_subject, listed
 from interp.errors import InputError
 from interp.subjects.functions import AddFunction
 from interp.subjects.ladder import Adder, Subject, require
+from interp.subjects.networks.part_names import read_neurons
 from interp.subjects.networks.run import Run
 from interp.views import attention as attention_view
 from interp.views import attribution as attribution_view
@@ -27,13 +39,15 @@ from interp.views import directions as directions_view
 from interp.views import influence as influence_view
 from interp.views import learning as learning_view
 from interp.views import lesions as lesions_view
+from interp.views import neurons as neurons_view
 from interp.views import patching as patching_view
 from interp.views import probes as probes_view
+from interp.views import scaling as scaling_view
 from interp.views import verdict as verdict_view
 from interp.views.groups import analysed
 from interp.views.result import Result
 
-Feature: TypeAlias = str | probes.Labeller
+Feature: TypeAlias = str | Labeller
 
 
 @public("scoring")
@@ -113,20 +127,26 @@ def attention_map(run: Model, problem: TypedSum | None = None, *, problems: int 
 def probe(
     run: Model,
     *,
-    features: SkipValidation[Feature | Sequence[Feature] | Mapping[str, probes.Labeller]] = probes.FEATURES,
+    features: SkipValidation[Feature | Sequence[Feature] | Mapping[str, Labeller]] = FEATURES,
     columns: OneOrMore[int] | None = None,
     components: bool = False,
+    neurons: OneOrMore[str] = (),
     problems: int | None = None,
 ) -> Result:
     """Linear probes with controls at every residual point; with `components`, at heads and MLPs too.
 
-    A feature is a name, or your own `function(a, b)` that gives each problem a class. A dict names functions.
+    A feature is a name, or your own `function(a, b)` that gives each problem a class or a number. A dict names
+    functions. With `neurons`, such as "L0N5", or "L0N" for each of a layer, it probes those in place of the stream.
     """
     network, (names, functions) = as_network(run), _names_and_functions(features)
-    return probes_view.show(network, probes.probe(network, names, columns, components, problems, functions))
+    sites = read_neurons(network, listed(neurons))
+    if sites and components:
+        raise InputError("With neurons, no other site is probed. Leave out either them, or components.")
+    sites = sites or network.anatomy.stream + (network.anatomy.components if components else [])
+    return probes_view.show(network, probes.probe(network, names, columns, sites, problems, functions))
 
 
-def _names_and_functions(features: Any) -> tuple[list[str], dict[str, probes.Labeller]]:
+def _names_and_functions(features: Any) -> tuple[list[str], dict[str, Labeller]]:
     if isinstance(features, Mapping):
         return [], {str(name): function for name, function in features.items()}
     given = list(features) if isinstance(features, Iterable) and not isinstance(features, str) else [features]
@@ -147,21 +167,26 @@ def patch(
     qkv: bool = False,
     base: TypedSums | None = None,
     donor: TypedSums | None = None,
+    neurons: OneOrMore[str] = (),
 ) -> Result:
     """Activation patching between problems that differ only in whether a carry enters `column`.
 
     That carry comes from `travel` columns below, through sums of 9. `qkv` also patches each head's query, key
     and value apart. With `base` and `donor`, two lists of problems such as "281+374", it patches between those.
+    With `neurons`, such as "L0N5", or "L0N" for each of a layer, it patches those in place of heads and MLPs.
     """
     network = as_network(run)
+    sites = read_neurons(network, listed(neurons))
+    if sites and qkv:
+        raise InputError("qkv is for heads, and with neurons no head is patched. Leave out one of them.")
     if base is None and donor is None:
-        return patching_view.show(network, patching.patch(network, column, pairs, travel, qkv))
+        return patching_view.show(network, patching.patch(network, column, pairs, travel, qkv, sites))
     if travel != 1:
         raise InputError("`travel` is for the pairs that patch makes itself. Leave out either it, or base and donor.")
     bases, donors = listed(base or []), listed(donor or [])
     network = network.for_sums(bases + donors)
     given = given_pairs(network, column, bases, donors)
-    return patching_view.show(network, patching.patch_pairs(network, given, None, qkv))
+    return patching_view.show(network, patching.patch_pairs(network, given, None, qkv, sites))
 
 
 @public("swapping directions")
@@ -176,6 +201,26 @@ def lesion_scan(run: Model, *, retrained: OneOrMore[Model] = ()) -> Result:
     """Accuracy without each head, each MLP and the position embeddings, beside `retrained` runs."""
     network = as_network(run)
     return lesions_view.show(network, lesions.lesion_scan(network, [as_network(other) for other in retrained]))
+
+
+@public("scaling")
+def scale(
+    run: Model, parts: OneOrMore[str], *, factors: OneOrMore[float] = scaling.FACTORS, problems: int | None = None
+) -> Result:
+    """A graded intervention: accuracy as some parts' outputs, or some links' weights, are multiplied by each factor.
+
+    Parts are named as for `lesion`.
+    """
+    network = as_network(run)
+    return scaling_view.show(network, scaling.scale(network, listed(parts), factors, problems))
+
+
+@public("reading neurons")
+def neurons(run: Model, *, column: int = 0) -> Result:
+    """The frequencies that a model adds with, a test that it needs them, and each neuron on a column's two digits."""
+    network = as_network(run)
+    by_neuron = neuron_grids.neuron_grids(network, column)
+    return neurons_view.show(network, frequencies.frequencies(network), by_neuron)
 
 
 @public("unembedding")

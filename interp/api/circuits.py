@@ -12,13 +12,13 @@ from interp.views.result import Result
 
 @public("finding the circuit")
 def circuit(run: Model, *, progress: OnProgress | None = None) -> Result:
-    """The few attention links and MLPs that keep a model's answers, the role of each, and where its carry lives."""
+    """The few attention links and MLPs that keep a model's answers, and the program that they compute."""
     network = as_network(run)
     return circuit_view.show(network, find_circuit(network, progress or quietly))
 
 
 @public("comparing")
 def compare(first: Model, second: Model, *, progress: OnProgress | None = None) -> Result:
-    """Two models side by side: accuracy by depth, alignment, and the roles that each has or lacks."""
+    """Two models side by side: the difference that matters most, then accuracy, alignment and each one's steps."""
     networks = as_network(first), as_network(second)
     return comparison_view.show(networks, comparison.compare(*networks, progress or quietly))

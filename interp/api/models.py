@@ -207,7 +207,7 @@ def export_model(run: Model, out: PathLike, *, lens3_only: bool = False) -> list
 def lesion(run: Model, parts: OneOrMore[str], *, mode: str = "zero") -> Network:
     """The model with parts replaced by `zero`, `mean` or `resample`. Every analysis accepts it.
 
-    A part is a head (`L0H1`), an MLP (`L0MLP`), a layer (`L1`), `pos`, or attention edges: `future`,
-    `column1`, `8to1,5`, or those of one layer or head, as `L0H1/column1`.
+    A part is a head (`L0H1`), an MLP (`L0MLP`), a neuron (`L0N5`), a layer (`L1`), `pos`, or attention edges:
+    `future`, `column1`, `8to1,5`, or those of one layer or head, as `L0H1/column1`.
     """
     return lesions.lesion(as_network(run), listed(parts), mode)

@@ -52,6 +52,7 @@ def study_page(plan: Plan, summaries: Sequence[CellSummary], result: Result, sho
         statistics=readable(result.tables["over_seeds"]),
         runs=readable(result.table[_RUN_COLUMNS].assign(variant=[s.cell.label for s in summaries for _ in s.outcomes])),
         outcomes=Counter(sorted((prediction["outcome"] for prediction in result.predictions), key=OUTCOMES.index)),
+        shared=readable(result.tables["shared"]),
         rescues=readable(result.tables["rescues"]),
         lengths=readable(result.tables["lengths"]),
         conclusions=[found["conclusion"] for found in result.rescues],

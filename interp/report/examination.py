@@ -68,7 +68,8 @@ def examine(run: Run, baseline: Run | None, detailed: bool) -> dict[str, Any]:
         panel["verdict"].append(versus_retraining(compared))
     curve = (run.history["step"].tolist(), run.history["free_running"].tolist())
     links = outcomes.links(measured) if detailed else []
-    return plain({"measures": outcomes.measures(run, measured), "curve": curve, "links": links, "panel": panel})
+    measures, traits = outcomes.measures(run, measured), outcomes.traits(run, measured, detailed)
+    return plain({"measures": measures, "curve": curve, "links": links, "traits": traits, "panel": panel})
 
 
 def open_as_planned(job: Job) -> Run:

@@ -5,7 +5,7 @@ from typing import Any
 
 from interp.analysis.behaviour.breakdown import carry_breakdown
 from interp.analysis.behaviour.influence import influence
-from interp.analysis.circuits.roles import Role
+from interp.analysis.circuits.comparison import Roles
 from interp.analysis.internals.attention import Attention, attention_map
 from interp.analysis.internals.directions import swap_direction
 from interp.analysis.internals.learning import timeline
@@ -21,14 +21,25 @@ from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
 from interp.task.marking import mark
 from interp.task.problems import Problems
-from interp.views import attention, breakdown, circuit, comparison, directions, learning, lengths, patching, probes
+from interp.views import (
+    attention,
+    breakdown,
+    circuit,
+    comparison,
+    directions,
+    learning,
+    lengths,
+    patching,
+    probes,
+    program,
+)
 from interp.views import influence as influence_view
 from interp.views import rules as rules_view
 from interp.views import verdict as verdict_view
 from interp.views.attention_maps import maps_figure
 from interp.views.causes import headline
 from interp.views.models import notes
-from interp.views.words import listing, share_of
+from interp.views.words import share_of
 
 Panel = dict[str, Any]
 
@@ -155,9 +166,9 @@ def _patching(network: Network, measured: Measured, panel: Panel) -> dict[str, A
 def _circuit(network: Network, measured: Measured, panel: Panel) -> dict[str, Any]:
     found = measured.circuit
     panel["circuit"] = playground.circuit_data(found)
-    panel["circuit_of"] = listing("column", found.columns) if found.columns else None
+    panel["roles"] = asdict(Roles.of(found))
     section = _section(list(circuit.size_and_score(found)), charts(circuit.show(network, found), ["circuit"]))
-    return section | {"after": list(circuit.algorithm(found))}
+    return section | {"after": list(program.sentences(found))}
 
 
 # The sections that open the network. Each may also add to the rest of the panel.
@@ -166,14 +177,6 @@ _INSIDE = {"attention": _attention, "probes": _probes, "patching": _patching, "c
 
 def beside_baseline(own: Panel, baseline: Panel, shared_links: Share) -> Panel:
     """The panel, with what its circuit has or lacks. Both must be of one seed."""
-    ours, theirs = _roles(own), _roles(baseline)
-    notes = [comparison.links_sentence(shared_links)]
-    for whose, has, lacks in (("the baseline's", theirs, ours), ("its own", ours, theirs)):
-        if only := [circuit.role_in_words(role) for role in has if role not in lacks]:
-            notes.append(f"Only in {whose} circuit was a part found that {'; or '.join(only)}.")
+    ours, theirs = (Roles([*map(tuple, each["roles"]["found"])], each["roles"]["is_whole"]) for each in (own, baseline))
+    notes = [comparison.links_sentence(shared_links), *comparison.missing_steps(ours, theirs)]
     return own | {"sections": own["sections"] | {"comparison": _section(notes, []) | {"alone": True}}}
-
-
-def _roles(panel: Panel) -> list[Role]:
-    known = [node for node in panel["circuit"] if node["role"] != "unknown"]
-    return list(dict.fromkeys(Role(node["role"], node["column"], node["over_nines"]) for node in known))

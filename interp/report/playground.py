@@ -9,7 +9,7 @@ from interp.model.spec import LAYERNORM_EPS, ROTARY_BASE
 from interp.model.weights import count_parameters
 from interp.subjects.ladder import Adder
 from interp.subjects.networks.run import Run
-from interp.views.circuit import role_in_words
+from interp.views.circuit_diagram import STYLES, styles_and_labels
 
 _MOST_PARAMETERS = 300_000
 
@@ -36,7 +36,6 @@ def model_data(adder: Adder) -> dict[str, Any]:
 def circuit_data(found: Circuit) -> list[dict[str, Any]]:
     return [
         {"layer": node.site.layer, "head": node.site.head, "position": node.position, "reads": list(node.reads)}
-        | {"role": node.role.name, "column": node.role.column, "over_nines": node.role.over_nines}
-        | {"words": role_in_words(node.role)}
-        for node in found.nodes
+        | {"role": style, "words": f"{STYLES[style][1]} ({', '.join(labels)})" if labels else STYLES[style][1]}
+        for node, (style, labels) in styles_and_labels(found).items()
     ]

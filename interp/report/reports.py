@@ -77,7 +77,8 @@ def examine_study(
             if isinstance(found, Failed):
                 outcome = Outcome(row(cell, seed, run, {}, found.reason.replace(str(path), run)))
             else:
-                outcome = Outcome(row(cell, seed, run, found["measures"], None), found["curve"], found["links"])
+                measures = row(cell, seed, run, found["measures"], None)
+                outcome = Outcome(measures, found["curve"], found["links"], found["traits"])
                 shown[cell.folder, seed] = found["panel"]
             outcomes[cell.folder].append(outcome)
     return StudyReport(plan, statistics.summarise(plan, outcomes), shown)

@@ -1,8 +1,8 @@
-"""What a study measures in one run: its row of results.csv, its learning curve, and the links of its circuit."""
+"""What a study measures in one run: its row of results.csv, its learning curve, and what its seeds may share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from interp.analysis.circuits.circuit import Circuit, count_parts, find_circuit
 from interp.analysis.circuits.comparison import wiring
 from interp.analysis.diagnosis.context import context
 from interp.analysis.diagnosis.explain import explain
+from interp.analysis.internals.frequencies import frequencies
 from interp.analysis.internals.learning import steps_to_learn
 from interp.analysis.lengths.failure import lengths
 from interp.analysis.stats import Share
@@ -20,6 +21,9 @@ from interp.subjects.ladder import Adder, require
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
 from interp.views.causes import headline
+from interp.views.neurons import periods_of
+from interp.views.program import sub_layer
+from interp.views.verdict_data import formula_in_words
 
 _MANY_ERRORS = 0.25  # the share for which a second cause is listed
 _MOST_PARTS = 1500  # A larger model's circuit takes minutes.
@@ -56,6 +60,7 @@ class Outcome:
     row: dict[str, Any]
     curve: Sequence[Sequence[float]] = ()  # the log steps, and the free-running accuracy at each
     links: Sequence[str] = ()  # the attention links of its circuit, if one was found
+    traits: Mapping[str, Sequence[str] | None] = field(default_factory=dict)  # see `traits`
 
 
 def measures(run: Run, measured: Measured) -> dict[str, Any]:
@@ -89,6 +94,23 @@ def links(measured: Measured) -> list[str]:
     with suppress(InputError):  # The report says why a run has no circuit.
         return sorted(" ".join(map(str, link)) for link in wiring(measured.circuit))
     return []
+
+
+def traits(run: Run, measured: Measured, with_circuit: bool) -> dict[str, list[str] | None]:
+    """What other seeds may have too, by kind. None means that a kind was not tested."""
+    verdict, waves = measured.verdict, frequencies(run)
+    formulas = [formula_in_words(verdict, score) for score in verdict.scores]
+    periods = [f"{period:g}" for period in periods_of(waves.key, run.arithmetic.base)] if waves.holds else []
+    variables = None
+    with suppress(InputError):
+        if with_circuit and (program := measured.circuit.program):
+            variables = [
+                f"{variable.label} in {sub_layer(step.node.site)}"
+                for step in program.before_the_last()
+                for variable in step.computes
+                if variable not in step.digits_seen
+            ]
+    return {"formulas": [formula for formula in formulas if formula], "variables": variables, "periods": periods}
 
 
 def row(cell: Cell, seed: int, run: str, values: dict[str, Any], error: str | None) -> dict[str, Any]:

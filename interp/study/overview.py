@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from interp import keeping
 from interp.errors import shorten
-from interp.study import by_length, statistics
+from interp.study import by_length, sharing, statistics
 from interp.study.plan import Plan, describe
 from interp.study.statistics import CellSummary
 from interp.views import figures, rescue
@@ -106,6 +106,7 @@ def overview(
     tables = {"runs": runs, "over_seeds": _statistics_table(summaries), "predictions": pd.DataFrame(predictions)}
     rescues = [(summary.cell, summary.rescue) for summary in summaries if summary.rescue]
     tables["rescues"] = pd.DataFrame(rescue.row(cell.label, found) for cell, found in rescues)
+    tables["shared"] = pd.DataFrame(row for each in summaries for row in sharing.rows(each.cell.label, each.outcomes))
     tables["lengths"] = by_length.table(summaries)
     summary += [rescue.conclusion(cell.label, found) for cell, found in rescues[:_MOST_LISTED]]
     data = {
@@ -124,7 +125,7 @@ def overview(
     }
     sections = [each for group in by_setting(summaries).values() for each in charts(group, colours(plan)).values()]
     drawn = {name: chart for section in sections for name, chart in section.items()}
-    return Result(plan.name, summary, tables, data, drawn, ("runs",))
+    return Result(plan.name, summary, tables, data, drawn, ("runs", "shared"))
 
 
 def _accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) -> go.Figure:

@@ -16,6 +16,7 @@ from interp.study.outcomes import Outcome
 from interp.study.plan import Cell, Plan
 from interp.study.predictions import Row, judge
 from interp.study.rescues import paired
+from interp.study.sharing import shared
 from interp.views.words import percent
 
 # With fewer seeds, even a unanimous result leaves the true share anywhere from about a half up.
@@ -75,6 +76,7 @@ class CellSummary:
             "causes": self.causes,
             "circuits": len(circuits),
             "share_a_circuit": most_alike(circuits),
+            "shared": shared(self.outcomes),
             "differences": self.differences,
         }
 

@@ -11,6 +11,8 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
+from interp.task.variables import Variable
+
 Tokens = Int[Tensor, "problem position"]
 
 
@@ -36,6 +38,11 @@ class Positions:
 
     def operands(self, column: int) -> tuple[int, int]:
         return self.a[column], self.b[column]
+
+    def digits_at(self, position: int) -> list[Variable]:
+        """The digits that the token there holds."""
+        places = {"digit_a": self.a, "digit_b": self.b, "answer": self.answer}
+        return [Variable(name, column) for name in places for column, at in enumerate(places[name]) if at == position]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Problems to measure on: uniform, or of a chosen carry depth. All are distinct and held out."""
+"""Problems to measure on: uniform, or of a chosen carry depth. They are distinct and held out unless it says so."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -18,6 +18,7 @@ Usable = Callable[[Problems], Bool[Tensor, "problem"]]
 
 MAX_PROBLEMS = 10_000
 _SPARES = 8  # drawn for each problem that is wanted, where only some are usable
+_MADE_TO_PASS = 0.2  # of the columns of problems to fit on
 MAX_EXHAUSTIVE_DIGITS = 3
 # After 25 draws per existing problem, a given one is still unseen with probability e^-25.
 _DRAWS_TO_SEE_ALL = 25
@@ -86,6 +87,18 @@ def of_depth(arithmetic: Arithmetic, digits: int, depth: int, count: int, seed: 
 def depth_balanced(arithmetic: Arithmetic, digits: int, per_depth: int, seed: int = 0) -> Problems:
     depths = range(arithmetic.deepest_carry(digits) + 1)
     return Problems.join([of_depth(arithmetic, digits, depth, per_depth, seed) for depth in depths])
+
+
+def to_fit_on(arithmetic: Arithmetic, digits: int, count: int) -> Problems:
+    """About `count` problems that are not held out, so that what is fitted on them can be scored on those that are.
+
+    Many of their columns pass a carry on, or deep carries would be too rare to fit. They may repeat.
+    """
+    rng = generator(0)
+    problems = random_problems(arithmetic, digits, count, rng)
+    passing = problems.with_operands(problems.a, arithmetic.second_digit(problems.a))
+    problems = problems.replaced(torch.rand(count, digits, generator=rng) < _MADE_TO_PASS, passing).in_order()
+    return problems[~is_held_out(problems)]
 
 
 def count_of_depth(arithmetic: Arithmetic, digits: int, depth: int) -> int:

@@ -1,4 +1,4 @@
-"""A circuit as an outline, a few plain sentences, and tables."""
+"""A circuit as a short program, the evidence for it, and tables."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,42 +7,28 @@ from typing import Any
 
 import pandas as pd
 
-from interp.analysis.circuits.circuit import GETS_RIGHT, Circuit
+from interp.analysis.circuits.carry_direction import CarryVariable, Interchange
+from interp.analysis.circuits.circuit import Circuit
 from interp.analysis.circuits.parts import Part
-from interp.analysis.circuits.roles import Node, Role
-from interp.analysis.circuits.variable import CarryVariable, Interchange
+from interp.analysis.circuits.program import Program, Step
+from interp.analysis.circuits.roles import roles_of
 from interp.subjects.networks.network import Network
-from interp.subjects.networks.sites import Kind
-from interp.views import circuit_diagram, figures
+from interp.views import circuit_diagram, figures, program
 from interp.views.result import Chart, Result
-from interp.views.words import counted, listing, percent, share_of
+from interp.views.words import percent, place, share_of
 
-_ROLES = {
-    "fetches-digits": "fetches the digits of {}",
-    "adds": "adds the digits of {}",
-    "makes-carry": "makes the carry out of {}",
-    "passes-carry": "passes the carry into {}",
-    "uses-carry": "uses the carry to write {}",
-}
-_DIAGRAM = (
-    "The circuit: tokens across, layers up. Each line is a kept attention link, from the token that is read up to the "
-    "head (circle) that reads it; squares are MLPs. Colours and labels give the role and its column. Everything that "
-    "is not drawn was replaced by its value on an unrelated problem."
-)
-
-
-def role_in_words(role: Role) -> str:
-    if role.name == "unknown":
-        return "fits no tested role"
-    words = _ROLES[role.name].format(f"column {role.column}")
-    return f"{words}, over any 9s" if role.over_nines else words
+_ERRORS_WORTH_A_SENTENCE = 10
 
 
 def show(network: Network, found: Circuit) -> Result:
-    scores = found.scores
-    parts = pd.DataFrame(_node_row(found, node) for node in found.nodes)
+    scores, read = found.scores, found.program
+    parts = pd.DataFrame([_node_row(found, read, step) for step in read.steps] if read else [])
     if len(parts):
-        parts = parts.astype({"column": "Int64", "problems": "Int64"})
+        parts = parts.astype({"column": "Int64"})
+    stages = pd.DataFrame(
+        {"replaced_up_to": program.sub_layer(site), "problems": share.total, **share.row("keeps")}
+        for site, share in (read.stages.items() if read else ())
+    )
     carry = pd.DataFrame(
         _interchange_row(found, variable, variable.best) | {"scrambled": variable.scrambled.value}
         for variable in found.carries
@@ -51,7 +37,7 @@ def show(network: Network, found: Circuit) -> Result:
         _interchange_row(found, variable, tried) for variable in found.carries for tried in variable.tried
     )
     tables = {"parts": parts, "by_depth": scores.by_depth if scores else pd.DataFrame(), "carry": carry}
-    tables["carry_sites"] = everywhere
+    tables |= {"carry_sites": everywhere, "stages": stages, "program": pd.DataFrame(program.lines(found))}
     data = {
         "columns": found.columns,
         "kept": len(found.kept),
@@ -62,6 +48,9 @@ def show(network: Network, found: Circuit) -> Result:
         "model_accuracy": scores.whole_network.value if scores else None,
         "random_accuracy": fmean(share.value for share in scores.random_sets) if scores else None,
         "sealed_accuracy": scores.sealed.value if scores else None,
+        "same_answers": scores.same.value if scores else None,
+        "same_wrong_answers": scores.same_when_wrong.value if scores else None,
+        "program_accuracy": read.keeps.value if read and read.keeps else None,
         "redundant": [
             {
                 "part": _label(found, part),
@@ -71,80 +60,45 @@ def show(network: Network, found: Circuit) -> Result:
         ],
         **tables,
     }
-    charts = {"circuit": Chart(_DIAGRAM, partial(circuit_diagram.figure, found))} if found.nodes else {}
+    diagram = Chart(f"The circuit. {circuit_diagram.HOW_TO_READ}", partial(circuit_diagram.figure, found))
+    charts = {"circuit": diagram} if found.nodes else {}
     for variable in found.carries:
         caption = (
             f"How often one trained direction hands over the carry into column {variable.column}, at each site and "
             "token. Changing nothing scores 50%. A blank is where even the whole stream hardly moves that digit."
         )
         charts[f"carry-{variable.column}"] = Chart(caption, partial(_carry_figure, network, found, variable))
-    summary = [*size_and_score(found), *_outline(found), *algorithm(found), *_redundancy(found), *_carries(found)]
-    return Result(f"The circuit of {network.name}", summary, tables, data, charts, ("parts", "carry_sites"))
+    summary = [*program.sentences(found), *size_and_score(found), *_redundancy(found), *_carries(found)]
+    return Result(f"The circuit of {network.name}", summary, tables, data, charts, ("parts", "carry_sites", "program"))
 
 
 def size_and_score(found: Circuit) -> Iterator[str]:
-    scores, failing = found.scores, [c for c in range(len(found.column_accuracy)) if c not in found.columns]
-    if scores is None:
-        best = percent(max(share.value for share in found.column_accuracy))
-        yield f"There is no circuit to find: no column is right {GETS_RIGHT:.0%} of the time (the best: {best})."
+    if (scores := found.scores) is None:
+        yield "There is no circuit to find, since no column is shown to be right more often than a constant digit is."
         return
-    if failing:
+    size = f"{len(found.kept):,} of the model's {found.parts_in_all:,} attention links and MLPs"
+    at_random = percent(fmean(share.value for share in scores.random_same))
+    yield (
+        f"The circuit keeps {size}{'' if found.is_small else ', so the work is spread over most of the model'}. "
+        f"It gives the model's own answer, in every column, on {share_of(scores.same)} fresh problems. Random sets of "
+        f"that size do so on {at_random}."
+    )
+    if scores.same_when_wrong.total >= _ERRORS_WORTH_A_SENTENCE:
         yield (
-            f"It gets {listing('column', failing)} right less than {GETS_RIGHT:.0%} of the time, so this is the "
-            f"circuit of {listing('column', found.columns)} alone."
+            f"The model gets {scores.same_when_wrong.total:,} of those problems wrong, and the circuit makes the very "
+            f"same mistake on {percent(scores.same_when_wrong.value)} of them."
         )
-    by_luck = percent(fmean(share.value for share in scores.random_sets))
     yield (
-        f"{len(found.kept):,} of {found.parts_in_all:,} links and MLPs get {share_of(scores.circuit)} fresh problems "
-        f"right, over all carry depths. The whole model gets {percent(scores.whole_network.value)}, and "
-        f"{len(scores.random_sets)} random sets of that size {by_luck}."
+        "Those problems have carries of every depth, and the model is shown the right digits as it goes. It then gets "
+        f"{percent(scores.whole_network.value)} right. Writing its own answers to uniform problems, it gets "
+        f"{percent(found.accuracy.value)}."
     )
-    yield (
-        "A kept link's weight also depends on the keys that are left out, through the softmax. With their scores "
-        f"replaced too, it gets {percent(scores.sealed.value)}."
-    )
-
-
-def _outline(found: Circuit) -> Iterator[str]:
-    roles = found.positions.roles
-    for layer in sorted({node.site.layer or 0 for node in found.nodes}):
-        yield f"Layer {layer}:"
-        for node in (node for node in found.nodes if node.site.layer == layer):
-            reads = f" reads {', '.join(roles[key] for key in node.reads)} and" if node.reads else ""
-            evidence = f" ({share_of(node.role.moves_as_predicted)})" if node.role.moves_as_predicted else ""
-            yield f"  {node.site.label} at {roles[node.position]}{reads} {role_in_words(node.role)}{evidence}."
-
-
-def algorithm(found: Circuit) -> Iterator[str]:
-    """A sentence for each sub-layer, from the roles that held there."""
-    queries = found.positions.queries
-    for layer in range(found.layers):
-        for kind, name in ((Kind.HEAD, "attention"), (Kind.MLP, "the MLP")):
-            nodes = [node for node in found.nodes if (node.site.layer, node.site.kind) == (layer, kind)]
-            groups: dict[tuple[str, bool], list[Node]] = {}
-            for node in (node for node in nodes if node.role.name != "unknown"):
-                groups.setdefault((node.role.name, node.position in queries), []).append(node)
-            steps = [_step(found, group, predicting) for (_, predicting), group in groups.items()]
-            if steps:
-                yield f"In layer {layer}, {name} {'; and '.join(steps)}."
-    if unknown := sum(node.role.name == "unknown" for node in found.nodes):
-        yield f"For {unknown} of the {len(found.nodes)} kept heads and MLPs, no tested role holds."
-
-
-def _step(found: Circuit, nodes: list[Node], predicting: bool) -> str:
-    columns = sorted({node.role.column or 0 for node in nodes})
-    step = _ROLES[nodes[0].role.name].format(listing("column", columns))
-    if any(node.role.over_nines for node in nodes):
-        step += ", over any column that sums to 9"
-    if predicting:
-        return step
-    return f"{step}, at {' and '.join(dict.fromkeys(found.positions.roles[node.position] for node in nodes))}"
 
 
 def _redundancy(found: Circuit) -> Iterator[str]:
     if not found.redundant:
         return
-    text = f"The whole model can do without {counted(len(found.redundant), 'kept part')}, one at a time."
+    text = f"The whole model has a backup for {len(found.redundant)} of the kept links and MLPs."
     part, backup = next(iter(found.redundant.items()))
     if backup:
         others = ", ".join(_label(found, other) for other in backup[:3])
@@ -153,22 +107,18 @@ def _redundancy(found: Circuit) -> Iterator[str]:
 
 
 def _carries(found: Circuit) -> Iterator[str]:
-    for variable in found.carries:
-        best, column = variable.best, variable.column
-        spot = f"{best.site.label}, token {found.positions.roles[best.position]}"
-        if column == found.positions.digits:
-            claim = f"The carry into column {column} is that column's digit, so no swap can tell the two apart"
-        elif variable.is_shown:
-            claim = f"The carry into column {column} is a variable"
-        elif not variable.control_holds:
-            claim = f"The search shows nothing about the carry into column {column}, since it finds a made-up one too"
+    """The carry into the top column is left out. It is that column's digit, so no swap can tell the two apart."""
+    claims = []
+    for variable in (variable for variable in found.carries if variable.column < found.positions.digits):
+        best, carry = variable.best, f"the carry into {place(variable.column)}"
+        if variable.is_shown:
+            claims.append(f"{carry} is one direction, at {found.positions.roles[best.position]} in {best.site.label}")
+        elif variable.control_holds:
+            claims.append(f"{carry} is not shown to be one direction")
         else:
-            claim = f"The carry into column {column} is not shown to be one direction"
-        yield (
-            f"{claim}. At {spot}, one direction hands over an unrelated problem's carry in "
-            f"{share_of(best.along_direction)} pairs. The same search for a scrambled variable gets "
-            f"{percent(variable.scrambled.value)}, and changing nothing gets about 50%."
-        )
+            claims.append(f"nothing is shown about {carry}, since the search finds a made-up variable too")
+    if claims:
+        yield f"In the residual stream, {'; '.join(claims)}. The table of carries has the evidence."
 
 
 def _label(found: Circuit, part: Part) -> str:
@@ -177,20 +127,25 @@ def _label(found: Circuit, part: Part) -> str:
     return place if part.key is None else f"{place} reading {roles[part.key]}"
 
 
-def _node_row(found: Circuit, node: Node) -> dict[str, Any]:
-    roles, moved = found.positions.roles, node.role.moves_as_predicted
+def _node_row(found: Circuit, read: Program, step: Step) -> dict[str, Any]:
+    node, tokens, roles = step.node, found.positions.roles, roles_of(step, read)
     own_parts = [Part(node.site, node.position, key) for key in node.reads] or [Part(node.site, node.position)]
     return {
         "component": node.site.label,
-        "token": roles[node.position],
+        "token": tokens[node.position],
         "position": node.position,
-        "reads": [roles[key] for key in node.reads],
-        "role": node.role.name,
-        "column": node.role.column,
-        "over_nines": node.role.over_nines,
+        "reads": [tokens[key] for key in node.reads],
+        "computes": [variable.label for variable in step.computes],
+        "closest": [variable.label for variable in step.closest],
+        "explained": step.explained,
+        "problems": step.keeps.total,
+        **step.keeps.row("keeps"),
+        "control": step.control.value,
+        "minor": step.is_minor,
+        "role": roles[0].name,
+        "column": roles[0].column,
+        "over_nines": roles[0].over_nines,
         "redundant": all(part in found.redundant for part in own_parts),
-        "problems": moved.total if moved else None,
-        **(moved.row("as_predicted") if moved else dict.fromkeys(("as_predicted", "low", "high"))),
     }
 
 

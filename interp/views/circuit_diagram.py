@@ -1,22 +1,51 @@
 """The diagram of a circuit: tokens across, layers up."""
 
+from textwrap import wrap
+
 import plotly.graph_objects as go
 
 from interp.analysis.circuits.circuit import Circuit
-from interp.analysis.circuits.roles import Node
+from interp.analysis.circuits.parts import Node
+from interp.analysis.circuits.roles import roles_of
 from interp.subjects.networks.sites import Kind
 from interp.views import figures
 
-# For each role: its colour, its name in the legend, and the word on its nodes.
+# For each kind of node: its colour, and its name in the legend.
 STYLES = {
-    "fetches-digits": (figures.PALETTE[0], "fetches digits", "fetch"),
-    "adds": (figures.PALETTE[2], "adds them", "add"),
-    "makes-carry": (figures.PALETTE[4], "makes a carry", "make"),
-    "passes-carry": (figures.PALETTE[1], "passes a carry", "pass"),
-    "uses-carry": (figures.PALETTE[3], "uses it", "use"),
-    "unknown": ("#999999", "unknown", "?"),
+    "fetches-digits": (figures.PALETTE[0], "fetches digits"),
+    "reads-answer": (figures.PALETTE[7], "reads the answer"),
+    "combines-digits": (figures.PALETTE[5], "combines digits"),
+    "adds": (figures.PALETTE[2], "adds"),
+    "makes-carry": (figures.PALETTE[4], "makes a carry"),
+    "passes-carry": (figures.PALETTE[1], "passes a carry"),
+    "uses-carry": (figures.PALETTE[3], "adds, with the carry"),
+    "unknown": ("#666666", "step not found"),
+    "untested": ("#666666", "step not tested"),
+    "minor": ("#c4c4c4", "hardly needed"),
 }
-_PIXELS_PER_TOKEN, _LEAST_PIXELS_PER_TOKEN, _PIXELS_PER_ROW = 46, 26, 72
+HOW_TO_READ = (
+    "Tokens go across and layers up. Each line is a kept attention link, from the token that is read up to the head "
+    "(circle) that reads it. Squares are MLPs. Each label gives the variables that the part computes."
+)
+_PIXELS_PER_TOKEN, _LEAST_PIXELS_PER_TOKEN, _PIXELS_PER_ROW = 50, 36, 84
+_LABEL_LETTERS = 6
+
+
+def styles_and_labels(found: Circuit) -> dict[Node, tuple[str, list[str]]]:
+    """Each node's key in STYLES, and the variables of its lines in the program."""
+    if found.program is None:
+        return {node: ("untested", []) for node in found.nodes}
+    drawn: dict[Node, tuple[str, list[str]]] = {}
+    for step in found.program.steps:
+        roles = roles_of(step, found.program)
+        labels = [variable.label for role in reversed(roles) for variable in role.variables]
+        drawn[step.node] = ("minor", []) if step.is_minor else (roles[0].name, labels or ["?"])
+    return drawn
+
+
+def _in_lines(labels: list[str]) -> str:
+    """Digits have short names, so two fit on a line."""
+    return "<br>".join(wrap(" ".join(labels), _LABEL_LETTERS))
 
 
 def _row(node: Node) -> int:
@@ -36,8 +65,9 @@ def figure(found: Circuit) -> go.Figure:
     )
     roles = found.positions.roles[:length]
     traces: list[go.Scatter] = []
-    for role, (colour, name, word) in STYLES.items():
-        nodes = [node for node in found.nodes if node.role.name == role]
+    drawn = styles_and_labels(found)
+    for style, (colour, name) in STYLES.items():
+        nodes = [node for node in found.nodes if drawn[node][0] == style]
         if not nodes:
             continue
         links = [(node, key) for node in nodes for key in node.reads]
@@ -51,8 +81,7 @@ def figure(found: Circuit) -> go.Figure:
                 y=[_row(node) for node in nodes],
                 name=name,
                 mode="markers+text",
-                text=[word if node.role.column is None else f"{word} {node.role.column}" for node in nodes],
-                customdata=["" if node.role.column is None else str(node.role.column) for node in nodes],
+                text=[_in_lines(drawn[node][1]) for node in nodes],
                 textposition="top center",
                 textfont={"size": 11},
                 hovertext=[f"{node.site.label} at {roles[node.position]}: {name}" for node in nodes],
@@ -69,7 +98,7 @@ def figure(found: Circuit) -> go.Figure:
     written = {query: f"<br>→s{column}" for column, query in enumerate(found.positions.queries)}
     tokens = [figures.text(role) + written.get(position, "") for position, role in enumerate(roles)]
     x_axis = {"tickvals": list(range(length)), "ticktext": tokens, "tickangle": 0, "range": [-0.6, length - 0.4]}
-    y_axis = {"range": [-0.1, len(rows) - 0.4], "showgrid": False, **figures.ticks(rows)}
+    y_axis = {"range": [-0.1, len(rows) - 0.3], "showgrid": False, **figures.ticks(rows)}
     width = 110 + _PIXELS_PER_TOKEN * length
     meta: dict[str, object] = {"min_width": width, "max_width": max(width, 820)}
     short_rows = ["", *(name for layer in range(found.layers) for name in (f"L{layer}", "MLP"))]

@@ -1,63 +1,132 @@
-"""Two runs side by side."""
+"""Two runs side by side, led by the one difference that matters most."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.analysis.circuits.comparison import ALIKE, Side, overlap, wiring
-from interp.analysis.circuits.roles import Role
+from interp.analysis.circuits.comparison import ALIKE, Roles, Side, carry_step, overlap, wiring
 from interp.analysis.stats import Share
 from interp.errors import shorten
 from interp.subjects.networks.network import Network
-from interp.views import circuit, circuit_diagram, figures
+from interp.subjects.networks.run import Run
+from interp.views import circuit_diagram, figures, program, where
 from interp.views.result import Chart, Result
-from interp.views.words import listing, percent, share_of
+from interp.views.words import joined, listing, percent, place, share_of
 
 _SIDES = ("first", "second")
+_STATES = {True: "found", False: "not found", None: "not tested"}
+
+
+class _Model(NamedTuple):
+    name: str
+    side: Side
 
 
 def show(networks: Sequence[Network], sides: Sequence[Side]) -> Result:
-    names = [network.name for network in networks]
-    if names[0] == names[1]:
-        names = [f"{name} ({side})" for name, side in zip(names, _SIDES, strict=True)]
-    by_depth = _stacked([side.by_depth for side in sides]).sort_values("depth", kind="stable")
-    alignment = _stacked([side.alignment for side in sides]).sort_values("column", kind="stable")
-    first_roles, second_roles = map(_roles, sides)
-    roles = pd.DataFrame(
-        {"role": role.name, "column": role.column, "over_nines": role.over_nines}
-        | {"first": role in first_roles, "second": role in second_roles}
-        for role in dict.fromkeys([*first_roles, *second_roles])
-    )
+    names = _names(networks)
+    models = [_Model(name, side) for name, side in zip(names, sides, strict=True)]
     links = overlap(*(wiring(side.circuit) for side in sides))
-    comparable = (
-        networks[0].order == networks[1].order and all(side.circuit.nodes for side in sides) and links.total > 0
-    )
+    same_order = networks[0].order == networks[1].order
+    comparable = same_order and all(side.circuit.nodes for side in sides) and links.total > 0
+    difference = _main_difference(models)
+    summary = [difference, *_accuracy(models)]
+    if comparable:
+        summary.append(links_sentence(links))
+    elif not same_order:
+        summary.append("They write their answers in different orders, so their links cannot be compared.")
+    first, second = roles = [Roles.of(side.circuit) for side in sides]
+    summary += [not_read_whole(name) for name, found in zip(names, roles, strict=True) if not found.is_whole]
+
+    steps = list(dict.fromkeys([*first.found, *second.found]))
+    tables = {
+        "by_depth": _stacked(names, [side.by_depth for side in sides]).sort_values("depth", kind="stable"),
+        "alignment": _stacked(names, [side.alignment for side in sides]).sort_values("column", kind="stable"),
+        "roles": pd.DataFrame(
+            [(*step, first.has(*step), second.has(*step)) for step in steps], columns=["role", "column", *_SIDES]
+        ),
+    }
     data = {
+        "difference": difference,
         "runs": [
             {"name": name, "problems": side.accuracy.total, **side.accuracy.row()}
             | {"columns": side.circuit.columns, "kept": len(side.circuit.kept), "of": side.circuit.parts_in_all}
-            for name, side in zip(names, sides, strict=True)
+            for name, side in models
         ],
         "shared_links": links.value if comparable else None,
         "same_circuit": links.value >= ALIKE if comparable else None,
+        **tables,
     }
-    tables = {"by_depth": by_depth, "alignment": alignment, "roles": roles}
-    summary = [f"The first is {names[0]}, and the second {names[1]}.", *_accuracy(sides), *_what_each_lacks(sides)]
-    if comparable:
-        summary.append(links_sentence(links))
-    elif networks[0].order != networks[1].order:
-        summary.append(
-            "They write their answers in different orders, so their roles can be compared but not their links."
-        )
+    by_name = {
+        "accuracy_by_carry_depth": tables["by_depth"].drop(columns="run"),
+        "attention_to_each_column": tables["alignment"].drop(columns="run"),
+        "steps": pd.DataFrame(
+            [(program.role_in_words(*step), _STATES[first.has(*step)], _STATES[second.has(*step)]) for step in steps],
+            columns=["a part that", *(f"in {name}" for name in names)],
+        ),
+    }
     draw = partial(_depth_figure, names, [side.by_depth for side in sides])
     charts = {"depth": Chart("Exact match by carry depth, with 95% intervals.", draw)}
-    for label, name, side in zip(_SIDES, names, sides, strict=True):
+    for label, (name, side) in zip(_SIDES, models, strict=True):
         if side.circuit.nodes:
-            caption = " ".join([f"The circuit of {name}.", *circuit.algorithm(side.circuit)])
+            caption = f"The circuit of {name}. {circuit_diagram.HOW_TO_READ}"
             charts[label] = Chart(caption, partial(circuit_diagram.figure, side.circuit))
-    return Result(f"{names[0]} beside {names[1]}", summary, tables, data | tables, charts)
+    return Result(f"{names[0]} beside {names[1]}", summary, tables | by_name, data, charts, tuple(tables))
+
+
+def _names(networks: Sequence[Network]) -> list[str]:
+    """Two runs of one ablation are told apart by their folders."""
+    names = [network.name for network in networks]
+    if names[0] != names[1]:
+        return names
+    labels = [network.path.name for network in networks if isinstance(network, Run)]
+    return [f"{name} ({label})" for name, label in zip(names, labels if len(set(labels)) == 2 else _SIDES, strict=True)]
+
+
+def _main_difference(models: Sequence[_Model]) -> str:
+    worse, better = sorted(models, key=lambda model: model.side.accuracy.value)
+    if worse.side.accuracy.high >= better.side.accuracy.low:
+        return f"Neither {models[0].name} nor {models[1].name} is shown to be more accurate on uniform problems."
+    for fault in worse.side.where:
+        location, step = fault.location, carry_step(better.side.circuit, fault.column)
+        intruding = location.intruder.digits if location and location.intruder else ()
+        from_below = all(digit.name != "answer" and digit.column < fault.column for digit in intruding)
+        if location and step and intruding and from_below:
+            return (
+                f"{better.name} works out the carry into {place(fault.column)} as a yes or no, in "
+                f"{program.place_of(step.node, better.side.circuit.positions)}, whereas {worse.name} lets "
+                f"{where.digits_in_words(intruding)} into {where.part(location)}, and that causes most of its errors "
+                f"in {place(fault.column)}."
+            )
+    theirs, ours = better.side.by_column, worse.side.by_column
+    column = max(range(len(ours)), key=lambda column: theirs[column].value - ours[column].value)
+    if ours[column].high >= theirs[column].low:
+        return f"{better.name} is more accurate than {worse.name}, but no one column is shown to be the reason."
+    locations = {fault.column: fault.location for fault in worse.side.where}
+    if location := locations.get(column):
+        inside = f"the fault is in its {where.part(location)}"
+    elif column in locations:
+        inside = "no single part was found to be at fault"
+    else:
+        inside = "where that goes wrong was not tested"
+    return (
+        f"The largest difference is in {place(column)}, which {better.name} gets right {percent(theirs[column].value)} "
+        f"of the time and {worse.name} {percent(ours[column].value)}; {inside}."
+    )
+
+
+def not_read_whole(name: str) -> str:
+    return f"The circuit of {name} could not be read whole, so it may have steps that were not seen."
+
+
+def missing_steps(own: Roles, baseline: Roles) -> Iterator[str]:
+    """For a report, where a variant stands beside its baseline."""
+    if not own.is_whole:
+        yield not_read_whole("this run")
+    elif lacking := [program.role_in_words(*step) for step in baseline.found if not own.has(*step)]:
+        yield f"Only in the baseline was a part found that {joined(lacking)}."
 
 
 def links_sentence(links: Share) -> str:
@@ -68,35 +137,21 @@ def links_sentence(links: Share) -> str:
     )
 
 
-def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(dict(zip(_SIDES, tables, strict=True)), names=["run"]).reset_index(0).reset_index(drop=True)
+def _stacked(names: Sequence[str], tables: list[pd.DataFrame]) -> pd.DataFrame:
+    both = pd.concat(tables, keys=list(zip(_SIDES, names, strict=True)), names=["run", "model"])
+    return both.reset_index(["run", "model"]).reset_index(drop=True)
 
 
-def _roles(side: Side) -> list[Role]:
-    known = [node.role for node in side.circuit.nodes if node.role.name != "unknown"]
-    return list(dict.fromkeys(Role(role.name, role.column, role.over_nines) for role in known))
-
-
-def _accuracy(sides: Sequence[Side]) -> Iterator[str]:
-    first, second = sides
-    both = first.by_depth.merge(second.by_depth, on="depth", suffixes=("", "_second"))
-    yield f"The first gets {share_of(first.accuracy)} problems right, and the second {percent(second.accuracy.value)}."
-    lower = {"first": both["high"] < both["low_second"], "second": both["high_second"] < both["low"]}
-    for label, where in lower.items():
-        if where.any():
-            yield f"The {label} is shown to be worse at carry {listing('depth', both.loc[where, 'depth'].tolist())}."
-
-
-def _what_each_lacks(sides: Sequence[Side]) -> Iterator[str]:
-    """A role may also be missing because no test fits a node, so those are counted."""
-    for label, side, other in zip(_SIDES, sides, reversed(sides), strict=True):
-        if lost := [column for column in other.circuit.columns if column not in side.circuit.columns]:
-            yield f"The {label} is too often wrong in {listing('column', lost)} to have a circuit there."
-        lacking = [circuit.role_in_words(role) for role in _roles(other) if role not in _roles(side)]
-        if lacking and side.circuit.nodes:
-            unknown = sum(node.role.name == "unknown" for node in side.circuit.nodes)
-            doubt = f" ({unknown} of its parts have no known role)" if unknown else ""
-            yield f"No part of the {label} was found that {'; or '.join(lacking)}{doubt}."
+def _accuracy(models: Sequence[_Model]) -> Iterator[str]:
+    first, second = models
+    yield (
+        f"{first.name} gets {share_of(first.side.accuracy)} problems right, and {second.name} "
+        f"{percent(second.side.accuracy.value)}."
+    )
+    for own, other in (models, models[::-1]):
+        both = own.side.by_depth.merge(other.side.by_depth, on="depth", suffixes=("", "_other"))
+        if depths := both.loc[both["high"] < both["low_other"], "depth"].tolist():
+            yield f"{own.name} is shown to be worse at carry {listing('depth', depths)}."
 
 
 def _depth_figure(names: Sequence[str], by_depth: Sequence[pd.DataFrame]) -> go.Figure:

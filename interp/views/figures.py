@@ -7,6 +7,7 @@ Axes with labels are numeric with tick text, because plotly merges equal categor
 import html
 import math
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from statistics import fmean
 from typing import Any
 
@@ -15,6 +16,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.colors import sample_colorscale
 
+from interp.analysis.stats import Share
 from interp.errors import shorten
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
@@ -82,6 +84,18 @@ def error_bars(table: pd.DataFrame, value: str) -> dict[str, Any]:
 def bars(table: pd.DataFrame, value: str, colour: str = MAIN, **options: Any) -> go.Bar:
     """An upright bar for each row, with its interval."""
     return go.Bar(y=rounded(table[value]), error_y=error_bars(table, value), marker_color=colour, **options)
+
+
+def graded(curves: Mapping[str, Mapping[float, Share]]) -> go.Figure:
+    """Accuracy against the factor by which something was scaled, with intervals."""
+    traces = []
+    for (name, shares), colour in zip(curves.items(), cycle(PALETTE)):
+        table = pd.DataFrame(share.row() for share in shares.values())
+        spread = error_bars(table, "accuracy") | {"color": colour}
+        traces.append(
+            go.Scatter(x=list(shares), y=rounded(table["accuracy"]), error_y=spread, name=text(name), line_color=colour)
+        )
+    return figure(traces, {"title": "factor"}, {"title": "accuracy", **SHARE_AXIS}, 320, showlegend=True)
 
 
 def accuracy_bars(table: pd.DataFrame, by: str, title: str) -> go.Figure:

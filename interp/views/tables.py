@@ -17,16 +17,8 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 _FRACTIONS = {
     *("accuracy", "free_running", "teacher_forced", "share", "shuffled", "flipped", "random_flipped"),
     *("untrained", "tokens", "control", "chance", "changed", "difference", "succeeded", "should"),
-    *(
-        "whole_model",
-        "random_accuracy",
-        "interchange",
-        "whole_stream",
-        "as_predicted",
-        "unrelated",
-        "scrambled",
-        "twins",
-    ),
+    *("whole_model", "random_accuracy", "interchange", "whole_stream", "unrelated", "scrambled", "twins"),
+    *("keeps", "explained", "mended", "power", "r_squared"),
 }
 
 

@@ -12,8 +12,9 @@ from interp.analysis.diagnosis.formulas import Formula, carry_formulas
 from interp.analysis.diagnosis.hypothesis import VERDICTS, Finding
 from interp.analysis.diagnosis.instead import Instead
 from interp.subjects.functions import FunctionAdder
+from interp.subjects.networks.network import Network
 from interp.task.marking import Sum
-from interp.views import causes, evidence, figures, formulas, position, rescue, rules, verdict_data, words
+from interp.views import causes, evidence, figures, formulas, position, rescue, rules, verdict_data, where, words
 from interp.views.learning import trend_sentence
 from interp.views.result import Chart, Result
 from interp.views.words import listing, percent, share_of
@@ -36,6 +37,7 @@ def show(verdict: Verdict, context: Context, with_evidence: bool = False) -> Res
     }
     caption = "The share of errors that each cause accounts for, with 95% intervals. Each error counts once."
     charts = {"causes": Chart(caption, partial(_figure, tables["causes"]))} if accounts else {}
+    charts |= where.charts(context.where)
     opening = [
         _accuracy(verdict, with_evidence),
         f"Verdict: {verdict.cause}. {causes.headline(verdict)}",
@@ -110,6 +112,7 @@ def _by_importance(verdict: Verdict, context: Context, scores: list[Instead]) ->
     main = leading.findings[0]
     if main.rival:
         yield evidence.near_tie(main)
+    yield from where.in_brief(context.where)
     if leading.share.value < 1 - _WORTH_A_SENTENCE and leading.cause != "unexplained":
         yield f"In all, {leading.cause} accounts for {leading.share.value:.0%} of {_errors(verdict)}."
     # Problems that were built to fit a rule mean nothing to a reader if the headline has left the rule out.
@@ -240,6 +243,8 @@ def _rescue(verdict: Verdict, context: Context) -> Iterator[str]:
 
 
 def _context_sentences(verdict: Verdict, context: Context) -> Iterator[str]:
+    if verdict.accounts and isinstance(verdict.seen.subject, Network):
+        yield from where.in_full(context.where)
     yield from _attention(verdict, context)
     if context.trend:
         yield trend_sentence(context.trend)

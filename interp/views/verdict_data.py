@@ -9,7 +9,7 @@ from interp.analysis.diagnosis.hypothesis import Finding
 from interp.analysis.diagnosis.instead import Instead
 from interp.analysis.diagnosis.whole_answer import WholeAnswer
 from interp.task.marking import Sum
-from interp.views import causes, evidence, formulas, position, rescue, rules
+from interp.views import causes, evidence, formulas, position, rescue, rules, where
 from interp.views.breakdown import asking
 
 
@@ -28,6 +28,7 @@ def of(verdict: Verdict, context: Context, scores: list[Instead]) -> dict[str, A
         "instead": [_instead_data(verdict, score) for score in scores],
         "reproduces": reproduces,
         "reproduces_of": reproduced_of,
+        **where.data(context.where),
         "evidence": accounts,
         "vetoed": [{"cause": finding.cause, **_finding_data(verdict, finding, [])} for finding in verdict.vetoed],
         "confused": [{"column": column, "digits": digits} for column, digits in causes.confused(verdict.findings)],
@@ -56,6 +57,12 @@ def _rule_data(finding: Finding) -> dict[str, Any]:
     assert finding.rule is not None
     built = finding.experiment("built")
     return {"cause": finding.cause, **rules.data(finding.rule, built.treated if built else None)}
+
+
+def formula_in_words(verdict: Verdict, score: Instead) -> str | None:
+    """Such as `s0 = (a1 + b0) mod 10`."""
+    formula = _instead_data(verdict, score).get("formula")
+    return formula and (f"it {formula}" if score.column is None else f"s{score.column} = {formula}")
 
 
 def _instead_data(verdict: Verdict, score: Instead) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from interp.analysis.behaviour.observation import problems_to_score
 from interp.analysis.stats import Share
 from interp.errors import InputError
 from interp.subjects.ladder import Adder
+from interp.subjects.networks.network import Network
 from interp.task.answers import Answers
 from interp.task.problems import Problems
 
@@ -50,3 +51,10 @@ def evaluate(adder: Adder, count: int | None = None, exhaustive: bool = False) -
         forced_hits += int(forced.correct(problems).sum())
         free_hits += int(adder.solves(problems, forced).sum())
     return Accuracy(Share(free_hits, total), Share(forced_hits, total), exhaustive)
+
+
+def beats_a_constant(network: Network, problems: Problems) -> bool:
+    """Whether some column is shown to be right more often than its commonest digit. If not, nothing was learned."""
+    right, truth = network.teacher_forced(problems).digits == problems.answer, problems.answer
+    commonest = truth == truth.mode(0).values
+    return any(Share.of(own).low > Share.of(constant).high for own, constant in zip(right.T, commonest.T, strict=True))

@@ -1,4 +1,4 @@
-"""A network's circuit: the parts that keep its answers, their roles, and where its carry lives."""
+"""A network's circuit: the parts that keep its answers, what each computes, and where its carry lives."""
 
 import random
 from dataclasses import dataclass, field, replace
@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 import torch
 
+from interp.analysis.behaviour.accuracy import beats_a_constant
 from interp.analysis.circuits import pruning
-from interp.analysis.circuits.parts import Part, Trial
-from interp.analysis.circuits.roles import Node, nodes_of
-from interp.analysis.circuits.variable import CarryVariable, carry_variable
+from interp.analysis.circuits.carry_direction import CarryVariable, carry_variable
+from interp.analysis.circuits.parts import Node, Part, Trial
+from interp.analysis.circuits.program import Program, find_program
 from interp.analysis.stats import Share
 from interp.errors import InputError
 from interp.progress import OnProgress, Progress, quietly
@@ -19,38 +20,53 @@ from interp.task import sampling
 from interp.task.encoded import Positions
 
 MAX_PARTS = 10_000
-GETS_RIGHT = 0.9  # A column that is right less often than this has no algorithm to read.
-_COLUMN_PROBLEMS = 1000
+_UNIFORM_PROBLEMS = 1000
 _PRUNING_PROBLEMS, _FRESH_PROBLEMS = 600, 800
 _SAMPLE_SEED = 4
 _RANDOM_SETS = 5
 _MOST_BACKUPS_SOUGHT = 12
+# A circuit with more than this share of all parts is hardly smaller than the model, and takes long to read.
+_SMALL = 0.5
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Exact match in the circuit's columns, teacher-forced, on fresh problems of every depth."""
+    """On fresh problems of every depth, teacher-forced. A problem counts if all of its digits do."""
 
-    whole_network: Share
-    circuit: Share
-    sealed: Share  # with the left-out links' scores replaced too
-    random_sets: list[Share]
+    whole_network: Share  # right answers
+    circuit: Share  # right answers
+    same: Share  # the whole network's own answers, right or wrong
+    same_when_wrong: Share
+    sealed: Share  # right answers, with the left-out links' scores replaced too
+    random_sets: list[Share]  # right answers
+    random_same: list[Share]
     by_depth: pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
+    """It has no scores if the network has learned nothing, and no program if none was sought."""
+
     positions: Positions
     layers: int
+    causal: bool
     parts_in_all: int
-    column_accuracy: list[Share]
-    columns: list[int]  # those that it gets right, which the circuit is of
+    accuracy: Share  # the whole network's, writing its own answers to uniform problems
     kept: list[Part] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     scores: Scores | None = None
+    program: Program | None = None
     # The kept parts that the whole network can do without, and what stands in for each, where that was sought.
     redundant: dict[Part, list[Part] | None] = field(default_factory=dict)
     carries: list[CarryVariable] = field(default_factory=list)
+
+    @property
+    def columns(self) -> list[int]:
+        return list(range(len(self.positions.queries))) if self.scores else []
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.kept) <= _SMALL * self.parts_in_all
 
 
 def count_parts(network: Network) -> int:
@@ -62,24 +78,28 @@ def count_parts(network: Network) -> int:
 
 
 def find_circuit(network: Network, progress: OnProgress = quietly, thorough: bool = True) -> Circuit:
-    """Unless `thorough`, it does not look for backups or for the carry's direction, which take most of the time."""
+    """Unless `thorough`, it seeks no backups and no direction of the carry, nor a program for a large circuit."""
     network.require(Site(Kind.HEAD, 0))
     if (parts_in_all := count_parts(network)) > MAX_PARTS:
         raise InputError(
             f"{network.name} has {parts_in_all:,} links and MLPs, over the limit of {MAX_PARTS:,} for a circuit. "
             "Use a model with fewer digits, layers or heads."
         )
-    accuracy = _column_accuracy(network)
-    columns = [column for column, share in enumerate(accuracy) if share.value >= GETS_RIGHT]
-    found = Circuit(network.layout.positions(), network.anatomy.layers, parts_in_all, accuracy, columns)
-    if not columns:
+    uniform = network.sample(network.budget.size(_UNIFORM_PROBLEMS))
+    accuracy = Share.of(network.solves(uniform))
+    found = Circuit(network.layout.positions(), network.anatomy.layers, network.causal, parts_in_all, accuracy)
+    if not beats_a_constant(network, uniform):
         return found
 
-    trial, fresh = _trials(network, columns)
+    trial, fresh = _trials(network)
     ranked = pruning.by_importance(trial)
     kept = pruning.prune(trial, ranked, tried=lambda done: progress(Progress("pruning", done, len(ranked))))
     kept = pruning.prune(trial, kept)  # A part may have been needed only by one that went later.
-    found = replace(found, kept=kept, nodes=nodes_of(fresh, kept), scores=_scores(fresh, kept, ranked))
+    nodes = trial.nodes(kept)
+    found = replace(found, kept=kept, nodes=nodes, scores=_scores(fresh, kept, ranked))
+    if thorough or found.is_small:
+        program = find_program(trial, fresh, nodes, lambda done: progress(Progress("reading parts", done, len(nodes))))
+        found = replace(found, program=program)
     if not thorough:
         return found
 
@@ -96,32 +116,36 @@ def find_circuit(network: Network, progress: OnProgress = quietly, thorough: boo
     return replace(found, redundant=redundant, carries=[carry for carry in carries if carry])
 
 
-def _column_accuracy(network: Network) -> list[Share]:
-    """Each on its own; but a network that can see the future must write the digits itself."""
-    problems = network.sample(network.budget.size(_COLUMN_PROBLEMS))
-    answers = network.teacher_forced(problems) if network.causal else network.answer(problems)
-    return [Share.of(right) for right in (answers.digits == problems.answer).T[: network.columns]]
-
-
-def _trials(network: Network, columns: list[int]) -> tuple[Trial, Trial]:
+def _trials(network: Network) -> tuple[Trial, Trial]:
     """Problems to prune on, and others to score on. Each has equally many of every depth, as far as they exist."""
     total = _PRUNING_PROBLEMS + _FRESH_PROBLEMS
     problems = sampling.depth_balanced(network.arithmetic, network.digits, total // (network.digits + 1), _SAMPLE_SEED)
     problems = problems[network.layout.has_usual_shape(problems)]
     for_pruning = torch.rand(len(problems), generator=sampling.generator(0)) < _PRUNING_PROBLEMS / total
-    return Trial(network, problems[for_pruning], columns), Trial(network, problems[~for_pruning], columns)
+    return Trial(network, problems[for_pruning]), Trial(network, problems[~for_pruning])
 
 
 def _scores(fresh: Trial, kept: list[Part], candidates: list[Part]) -> Scores:
     """The random sets are drawn from the parts that can matter, which makes them the harder control."""
     rng, depths = random.Random(0), fresh.problems.depth
-    whole, solved = (fresh.intact == fresh.right).all(-1), fresh.solved(kept)
-    at_random = torch.stack([fresh.solved(rng.sample(candidates, len(kept))) for _ in range(_RANDOM_SETS)])
+    said = fresh.choices(fresh.edits(fresh.gates(kept)))
+    random_sets = [rng.sample(candidates, len(kept)) for _ in range(_RANDOM_SETS)]
+    said_at_random = torch.stack([fresh.choices(fresh.edits(fresh.gates(parts))) for parts in random_sets])
+    whole, solved, same = fresh.solved, (said == fresh.right).all(-1), (said == fresh.intact).all(-1)
+    at_random = (said_at_random == fresh.right).all(-1)
     by_depth = pd.DataFrame(
         {"depth": depth, "problems": int((depths == depth).sum()), **Share.of(solved[depths == depth]).row()}
         | {"whole_model": Share.of(whole[depths == depth]).value}
         | {"random_accuracy": Share.of(at_random[:, depths == depth].flatten()).value}
         for depth in depths.unique().tolist()
     )
-    sealed = Share.of(fresh.solved(kept, sealed=True))
-    return Scores(Share.of(whole), Share.of(solved), sealed, [Share.of(row) for row in at_random], by_depth)
+    return Scores(
+        whole_network=Share.of(whole),
+        circuit=Share.of(solved),
+        same=Share.of(same),
+        same_when_wrong=Share.of(same[~whole]),
+        sealed=Share.of((fresh.choices(fresh.edits(fresh.gates(kept), sealed=True)) == fresh.right).all(-1)),
+        random_sets=[Share.of(row) for row in at_random],
+        random_same=[Share.of(row) for row in (said_at_random == fresh.intact).all(-1)],
+        by_depth=by_depth,
+    )

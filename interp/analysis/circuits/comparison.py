@@ -7,23 +7,60 @@ import pandas as pd
 
 from interp.analysis.behaviour.observation import observe
 from interp.analysis.circuits.circuit import Circuit, find_circuit
+from interp.analysis.circuits.program import Step
+from interp.analysis.circuits.roles import RoleName, roles_of
+from interp.analysis.diagnosis.where import Where, where
 from interp.analysis.internals.attention import attention_map
 from interp.analysis.stats import Share
 from interp.errors import InputError
 from interp.progress import OnProgress
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind
+from interp.task.variables import Variable
 
 # Two circuits are one if this share of the links that either has are in both. It is a judgement.
 ALIKE = 0.75
+_COLUMN_PROBLEMS = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
     accuracy: Share
     by_depth: pd.DataFrame
+    by_column: list[Share]  # right digits, as it writes them itself
     alignment: pd.DataFrame  # each column's best head
     circuit: Circuit
+    where: list[Where]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The roles that were found in a circuit. If it was not read whole, it may have others."""
+
+    found: list[tuple[RoleName, int | None]]
+    is_whole: bool
+
+    @classmethod
+    def of(cls, circuit: Circuit) -> "Roles":
+        if (program := circuit.program) is None:
+            return cls([], False)
+        roles = [role for step in program.main_steps for role in roles_of(step, program)]
+        steps = [(role.name, role.column) for role in roles if role.name not in ("unknown", "combines-digits")]
+        # A head whose variables were not found still fetches the digits whose links it keeps.
+        reading = [
+            set(step.node.reads) for step in program.main_steps if not step.computes and step.node.site.layer == 0
+        ]
+        for column in range(circuit.positions.digits):
+            if any(keys.issuperset(circuit.positions.operands(column)) for keys in reading):
+                steps.append(("fetches-digits", column))
+        return cls(list(dict.fromkeys(steps)), program.is_whole)
+
+    def has(self, name: RoleName, column: int | None) -> bool | None:
+        """None if that is not known. A carry that is passed on has been made, and a digit that is written, added."""
+        later = {"makes-carry": ("passes-carry", (column or 0) + 1), "adds": ("uses-carry", column)}
+        if (name, column) in self.found or later.get(name) in self.found:
+            return True
+        return False if self.is_whole else None
 
 
 def compare(first: Network, second: Network, progress: OnProgress) -> tuple[Side, Side]:
@@ -37,8 +74,15 @@ def compare(first: Network, second: Network, progress: OnProgress) -> tuple[Side
 
 def _side(network: Network, progress: OnProgress) -> Side:
     circuit = find_circuit(network, progress, thorough=False)
-    seen = observe(network)
-    return Side(seen.accuracy, seen.by_depth, attention_map(network).best_heads, circuit)
+    seen, problems = observe(network), network.sample(network.budget.size(_COLUMN_PROBLEMS))
+    by_column = [Share.of(right) for right in (network.answer(problems).digits == problems.answer).T]
+    return Side(seen.accuracy, seen.by_depth, by_column, attention_map(network).best_heads, circuit, where(network))
+
+
+def carry_step(circuit: Circuit, column: int) -> Step | None:
+    """The first step that holds the carry into this column as a yes or no, before the digit is written."""
+    steps = circuit.program.before_the_last() if circuit.program else []
+    return next((step for step in steps if Variable("carry_in", column) in step.computes), None)
 
 
 def wiring(circuit: Circuit) -> set[tuple[int | None, str, str]]:

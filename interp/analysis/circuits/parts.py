@@ -1,6 +1,8 @@
 """The parts of a network, and running it with only some of them."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,12 +11,21 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from interp.analysis.internals.lookup import Rows
+from interp.subjects.networks.adapter import Stream
 from interp.subjects.networks.edits import Activation, Blend, Edit, Paste, PasteLinks
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
 from interp.task import sampling
 from interp.task.encoded import Encoded
 from interp.task.problems import Problems
+
+# A failing model is often torn between two digits, and then any change at all may tip it. While searching, a digit
+# counts as its own if it was at least half as likely as its first choice. Reported figures count first choices only.
+_NEAR_TIE = math.log(2)
+# Gradients are taken with every part this far replaced, since a confident model's are zero where it stands.
+PARTLY = 0.15
+_FIRST_LOOK = 100
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,15 @@ class Part:
     site: Site
     position: int
     key: int | None = None
+
+
+@dataclass(frozen=True)
+class Node:
+    """A head or an MLP at one position, with the links that it keeps."""
+
+    site: Site
+    position: int
+    reads: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,29 +59,33 @@ class Gates:
         return self.links[part.site.layer, part.position, part.site.head, part.key]
 
 
+def encode(network: Network, problems: Problems) -> Encoded:
+    """Only digits are judged, so the token that predicts the end is left off."""
+    encoded = network.encode(problems)
+    return encoded.up_to(max(encoded.positions.queries)) if network.causal else encoded
+
+
 class Trial:
     """Some problems, each with an unrelated donor. A part that is left out gives what it gave on the donor.
 
     This is resample ablation.
     """
 
-    def __init__(self, network: Network, problems: Problems, columns: Sequence[int]) -> None:
-        self.network, self.problems, self.columns = network, problems, list(columns)
+    def __init__(self, network: Network, problems: Problems) -> None:
+        self.network, self.problems = network, problems
         self.donors = problems[torch.randperm(len(problems), generator=sampling.generator(0))]
-        self.encoded = self._encode(problems)
-        self.queries = [self.encoded.positions.queries[column] for column in columns]
-        self.right = self.encoded.targets[:, self.columns]
-        self.intact = self.choices([])
-
-    def _encode(self, problems: Problems) -> Encoded:
-        """Only digits are judged, so the token that predicts the end is left off."""
-        encoded = self.network.encode(problems)
-        return encoded.up_to(max(encoded.positions.queries)) if self.network.causal else encoded
+        self.encoded = encode(network, problems)
+        self.queries = self.encoded.positions.queries
+        self.right = self.encoded.targets
+        logits = network.run(self.encoded, at=self.queries).logits
+        self.intact = logits.argmax(-1)
+        self.solved = (self.intact == self.right).all(-1)
+        self._near_ties = logits >= logits.amax(-1, keepdim=True) - _NEAR_TIE
 
     @cached_property
     def donated(self) -> dict[Site, Activation]:
         sites = self.network.anatomy.in_each_layer(Kind.VALUE, Kind.SCORES, Kind.PATTERN, Kind.HEAD, Kind.MLP)
-        return self.network.read(self._encode(self.donors), sites)
+        return self.network.read(encode(self.network, self.donors), sites)
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -101,12 +125,40 @@ class Trial:
                 edits.append(Blend(Site(Kind.MLP, layer), donated[Kind.MLP], gates.mlps[layer]))
         return edits
 
-    def choices(self, edits: Sequence[Edit]) -> Int[Tensor, "problem column"]:
-        return self.network.run(self.encoded, edits=edits, at=self.queries).logits.argmax(-1)
+    @cached_property
+    def _streams(self) -> dict[int, Stream]:
+        return self.network.streams(self.encoded)
 
-    def solved(self, kept: Collection[Part], sealed: bool = False) -> Bool[Tensor, "problem"]:
-        return (self.choices(self.edits(self.gates(kept), sealed=sealed)) == self.right).all(-1)
+    def choices(self, edits: Sequence[Edit], rows: Rows = slice(None)) -> Int[Tensor, "problem column"]:
+        """The edits must be for these rows alone."""
+        streams = {layer: stream[rows] for layer, stream in self._streams.items()}
+        return self.network.run(self.encoded[rows], edits=edits, at=self.queries, streams=streams).logits.argmax(-1)
 
-    def faithfulness(self, kept: Collection[Part]) -> float:
-        """Of the problems that the whole network gets right, the share that these parts do."""
-        return self.solved(kept)[(self.intact == self.right).all(-1)].float().mean().item()
+    def unchanged(self, edits: Sequence[Edit]) -> Bool[Tensor, "problem"]:
+        """Whether the model gives the very answer that it gives unedited, right or wrong."""
+        return (self.choices(edits) == self.intact).all(-1)
+
+    def spoiled(self, edits: Sequence[Edit], rows: Rows = slice(None)) -> Bool[Tensor, "problem"]:
+        """Whether the answer changes, near ties aside."""
+        return ~self._near_ties[rows].gather(-1, self.choices(edits, rows)[..., None]).flatten(1).all(-1)
+
+    def spoils_at_most(self, share: float, edits_for: Callable[[slice], Sequence[Edit]]) -> bool:
+        """Most trials that fail do so badly, and a first look at a few problems shows it."""
+        allowed = round(share * len(self.problems))
+        for rows in (slice(_FIRST_LOOK), slice(_FIRST_LOOK, None))[: 1 + (len(self.problems) > _FIRST_LOOK)]:
+            if (allowed := allowed - int(self.spoiled(edits_for(rows), rows).sum())) < 0:
+                return False
+        return True
+
+    def lead(self, edits: Sequence[Edit], rows: slice) -> Float[Tensor, ""]:
+        """How far the model's own digits are ahead of their rivals, in all. It has gradients."""
+        logits = self.network.run(self.encoded[rows], edits=edits, at=self.queries, gradients=True).logits
+        own = self.intact[rows, :, None]
+        return logits.gather(-1, own).sum() - logits.scatter(-1, own, -torch.inf).amax(-1).sum()
+
+    def nodes(self, kept: Collection[Part]) -> list[Node]:
+        """In the order that they are computed."""
+        keys: dict[tuple[Site, int], list[int]] = defaultdict(list)
+        for part in filter(set(kept).__contains__, self.parts):
+            keys[part.site, part.position] += [] if part.key is None else [part.key]
+        return [Node(site, position, tuple(reads)) for (site, position), reads in keys.items()]

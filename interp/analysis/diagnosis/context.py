@@ -1,10 +1,12 @@
-"""What is measured beside a verdict: a run's trend, its source of position, and any rescue of it."""
+"""What is measured beside a verdict: where a network goes wrong, its trend, its source of position, and any rescue."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from interp.analysis.diagnosis.explain import Verdict
 from interp.analysis.diagnosis.inside import attention_to_operands
 from interp.analysis.diagnosis.special import unchanged_by
+from interp.analysis.diagnosis.where import Where, where
 from interp.analysis.internals.learning import Trend, trend
 from interp.analysis.internals.position import PositionSource, embeds_position, position_source
 from interp.analysis.rescue import Rescue, judge
@@ -26,6 +28,7 @@ class Context:
     position: PositionSource | None = None
     rescue: Rescue | None = None
     attention: dict[str, float] | None = None  # to each operand digit, from a column that confuses places
+    where: Sequence[Where] = ()
 
 
 def context(verdict: Verdict) -> Context:
@@ -52,4 +55,4 @@ def _of_a_network(verdict: Verdict, network: Network) -> Context:
     attention = None
     if verdict.cause == "place-confusion":
         attention = attention_to_operands(verdict.data, verdict.accounts[0].findings[0].columns[0])
-    return Context(found, improving, unchanged, source, rescue, attention)
+    return Context(found, improving, unchanged, source, rescue, attention, where(network) if verdict.accounts else ())

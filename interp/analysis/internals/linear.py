@@ -1,4 +1,4 @@
-"""Many logistic-regression probes, fitted at once."""
+"""Many linear probes, fitted at once."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from interp.analysis.stats import Estimate, mean_of_shares
+from interp.analysis.stats import Estimate, mean_of, mean_of_shares
 
 # Whitening makes the fit quick. Directions with under this share of the mean variance stay small,
 # so that a probe cannot read rounding noise.
@@ -75,3 +75,20 @@ def balanced_accuracy(predicted: Int[Tensor, "problem"], labels: Int[Tensor, "pr
     hits = labels.bincount((predicted == labels).double()).numpy()
     present = totals > 0
     return mean_of_shares(hits[present], totals[present]) if present.sum() > 1 else Estimate()
+
+
+def regress(view: Whitened, amounts: Float[Tensor, "train"]) -> Float[Tensor, "site test"]:
+    """Ridge regression at each site. In whitened coordinates, each weight is just a covariance."""
+    weights = view.train @ (amounts - amounts.mean()) / len(amounts)
+    return (weights[:, None] @ view.test)[:, 0] + amounts.mean()
+
+
+def r_squared(predicted: Float[Tensor, "problem"], amounts: Float[Tensor, "problem"]) -> Estimate:
+    """The share of the variance that is predicted: 1 is perfect, and always guessing the mean gives 0.
+
+    It is one less a ratio of two means, so its interval comes from the delta method.
+    """
+    errors, deviations = (predicted - amounts).double().square(), (amounts - amounts.mean()).double().square()
+    unexplained = float(errors.mean() / deviations.mean())
+    half = mean_of((errors - unexplained * deviations) / deviations.mean()).high
+    return Estimate(1 - unexplained, 1 - unexplained - half, min(1.0, 1 - unexplained + half))

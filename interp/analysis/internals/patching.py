@@ -1,6 +1,6 @@
 """Activation patching: which components, at which positions, move a carry."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,14 +41,20 @@ class Patching:
 
 
 def patch(
-    network: Network, column: int | None = None, count: int | None = None, travel: int = 1, qkv: bool = False
+    network: Network,
+    column: int | None = None,
+    count: int | None = None,
+    travel: int = 1,
+    qkv: bool = False,
+    neurons: Sequence[Site] = (),
 ) -> Patching:
     pairs = carry_pairs(network, column, count, travel)
-    return replace(patch_pairs(network, pairs, travel, qkv), routes=_routes(network, pairs.column, len(pairs)))
+    return replace(patch_pairs(network, pairs, travel, qkv, neurons), routes=_routes(network, pairs.column, len(pairs)))
 
 
-def patch_pairs(network: Network, pairs: Pairs, travel: int | None, qkv: bool) -> Patching:
-    column, sites = pairs.column, _sites(network, qkv)
+def patch_pairs(network: Network, pairs: Pairs, travel: int | None, qkv: bool, neurons: Sequence[Site]) -> Patching:
+    """Given `neurons`, they are patched in place of the usual sites."""
+    column, sites = pairs.column, [*neurons] or _sites(network, qkv)
     denoising = Twins.of(network, column, base=pairs.plain, donor=pairs.carry)  # puts the carry in
     noising = Twins.of(network, column, base=pairs.carry, donor=pairs.plain)  # takes it out
     positions = _positions_near(denoising.base, range(column - (travel or network.digits) - 1, column + 2))

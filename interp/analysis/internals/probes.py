@@ -1,19 +1,29 @@
 """Linear probes, each beside the three controls that decide whether its score means anything."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Shaped
 from torch import Tensor
 
 from interp.analysis.internals import geometry, linear
 from interp.analysis.internals.outputs import stream_vectors
 from interp.analysis.internals.position import position_sample
-from interp.errors import InputError, check_range, choose, shorten
+from interp.analysis.internals.probe_tasks import (
+    FEATURES,
+    Labeller,
+    Labels,
+    Task,
+    column_tasks,
+    own_labels,
+    own_task,
+    scrambled,
+)
+from interp.errors import InputError, check_range, choose
 from interp.progress import announce
 from interp.subjects.networks.adapter import Stream
 from interp.subjects.networks.network import Network
@@ -22,35 +32,13 @@ from interp.task import sampling
 from interp.task.encoded import Tokens
 from interp.task.layout import Layout
 from interp.task.problems import Problems
-from interp.task.variables import every_pair, pair_number, variable
 
-# Each of these features is a schoolbook variable, of the probed column or of the one below it.
-_VARIABLES = {
-    "carry-in": ("carry_out", 1),
-    "carry-out": ("carry_out", 0),
-    "sum-is-9": ("passes", 0),
-    "column-sum": ("sum", 0),
-}
-FEATURES = (*_VARIABLES, "position")
 CONTROLS = ("untrained", "tokens", "control")
 CONTROL_HIGHS = {control: f"{control}_high" for control in CONTROLS}  # the upper end of each one's interval
 _PROBLEMS, _LEAST_PROBLEMS = 4000, 100
 _TRAIN_SHARE = 0.6
 
-_MOST_CLASSES = 40
-
-Labels = Int[Tensor, "row"]
 Vectors = dict[Site, Float[Tensor, "row d_model"]]
-Labeller = Callable[[int, int], Hashable]
-
-
-@dataclass(frozen=True)
-class _Task:
-    feature: str
-    column: int | None
-    labels: Labels
-    control: Labels  # as many classes, but assigned at random to the pairs of digits
-    subsets: dict[str, Bool[Tensor, "row"]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,29 +46,30 @@ class Probing:
     fitted_on: int
     scored_on: int
     scores: pd.DataFrame  # by feature, column, cases and site
+    regressions: pd.DataFrame  # the same for amounts, with R squared in place of accuracy
     at_operands: pd.DataFrame  # the same for carries, at the operand digit where each can first be formed
     given_away: dict[str, list[int]]  # by feature, the columns where the previous answer digit tells it
     embeddings: Float[Tensor, "digit d_model"] | None
     carry_cloud: geometry.CarryCloud | None
 
 
-def at_best_sites(scores: pd.DataFrame) -> pd.DataFrame:
+def at_best_sites(scores: pd.DataFrame, measure: str = "accuracy") -> pd.DataFrame:
     """Each probe at its best site, and each control at its own. The best of several flatters, so all get that help."""
     probes = scores.groupby(["feature", "column", "cases"], dropna=False, sort=False)
     controls = {name: probes[name].transform("max") for name in (*CONTROLS, *CONTROL_HIGHS.values())}
-    return scores.assign(**controls).loc[probes["accuracy"].idxmax()]
+    return scores.assign(**controls).loc[probes[measure].idxmax()]
 
 
 def probe(
     network: Network,
     features: Sequence[str] = FEATURES,
     columns: Sequence[int] | None = None,
-    components: bool = False,
+    sites: Sequence[Site] | None = None,
     count: int | None = None,
     functions: Mapping[str, Labeller] | None = None,
     at_operands: bool = True,
 ) -> Probing:
-    """`functions` are a researcher's own features, by name."""
+    """`functions` are a researcher's own features, by name. By default the `sites` are the residual stream."""
     features = [choose("feature", feature, FEATURES) for feature in features]
     columns = sorted(set(range(network.columns) if columns is None else columns))
     for column in columns:
@@ -89,19 +78,19 @@ def probe(
         check_range("The number of problems", count, _LEAST_PROBLEMS, sampling.MAX_PROBLEMS)
     problems = network.sample(network.budget.size(_PROBLEMS, count))
     encoded, train = network.encode(problems), int(_TRAIN_SHARE * len(problems))
-    sites = network.anatomy.stream + (network.anatomy.components if components else [])
+    sites = sites or network.anatomy.stream
     models = (network, network.untrained())
     queries = [encoded.positions.queries[column] for column in columns]
     trained, untrained = [stream_vectors(model, encoded, sites, queries) for model in models]
 
-    labelled = {name: _labels(name, function, problems) for name, function in (functions or {}).items()}
+    labelled = {name: own_labels(name, function, problems) for name, function in (functions or {}).items()}
     tasks = {
-        column: [task for task in _column_tasks(problems, column) if task.feature in features]
-        + [_own_task(name, labels, problems, column) for name, labels in labelled.items()]
+        column: [task for task in column_tasks(problems, column) if task.feature in features]
+        + [own_task(name, labels, problems, column) for name, labels in labelled.items()]
         for column in columns
     }
 
-    def score_at(position: int, chosen: list[_Task], vectors: Sequence[Vectors]) -> list[dict[str, Any]]:
+    def score_at(position: int, chosen: list[Task], vectors: Sequence[Vectors]) -> list[dict[str, Any]]:
         visible = encoded.up_to(position) if network.causal else encoded
         return list(_score(chosen, vectors[0], vectors[1], _one_hot(visible.tokens), train)) if chosen else []
 
@@ -122,17 +111,36 @@ def probe(
         raise InputError("No probe is left: column 0 has no carry in, and the top column has nothing else.")
 
     rows.sort(key=lambda row: [*FEATURES, *labelled].index(row["feature"]))
-    scores = pd.DataFrame(rows).astype({"column": "Int64"})
+    scores = pd.DataFrame([row for row in rows if "accuracy" in row], columns=_columns("accuracy", "chance"))
+    scores = scores.astype({"column": "Int64"})
     embeddings = network.adapter.token_embeddings()
     return Probing(
         fitted_on=train,
         scored_on=len(problems) - train,
         scores=scores,
+        regressions=pd.DataFrame([row for row in rows if "r_squared" in row], columns=_columns("r_squared")),
         at_operands=pd.DataFrame(operand_rows),
         given_away=_given_away(problems[train:], network.layout, scores),
         embeddings=None if embeddings is None else embeddings[encoded.candidates],
         carry_cloud=geometry.carry_cloud(problems, columns, trained),
     )
+
+
+def _columns(measure: str, *more: str) -> list[str]:
+    """Of a table of scores, which may be empty."""
+    return [
+        "feature",
+        "column",
+        "cases",
+        "site",
+        "problems",
+        measure,
+        "low",
+        "high",
+        *CONTROLS,
+        *CONTROL_HIGHS.values(),
+        *more,
+    ]
 
 
 def _at(vectors: dict[Site, Stream], index: int) -> Vectors:
@@ -144,58 +152,22 @@ def _one_hot(tokens: Tokens) -> Float[Tensor, "problem indicator"]:
     return indicators[:, indicators.any(0)].float()
 
 
-def _scrambled(labels: Labels, problems: Problems, column: int) -> Labels:
-    """These labels, dealt out at random among the pairs of digits that a column can have."""
-    order = torch.randperm(len(every_pair(problems.arithmetic)), generator=sampling.generator(column))
-    return labels[order % len(labels)][pair_number(problems)[:, column]]
-
-
-def _column_tasks(problems: Problems, column: int) -> Iterator[_Task]:
-    """A sum-9 column passes on the carry it is given, so there its own digits cannot tell the carry."""
-    pairs = every_pair(problems.arithmetic)
-    for feature, (name, below) in _VARIABLES.items():
-        source = column - below
-        if 0 <= source < problems.digits:
-            labels, by_pair = (variable(name, these).long() for these in (problems, pairs))
-            is_carry = name == "carry_out" and source > 0
-            subsets = {"sum-9": variable("passes", problems)[:, source].bool()} if is_carry else {}
-            yield _Task(feature, column, labels[:, source], _scrambled(by_pair[:, 0], problems, source), subsets)
-
-
-def _labels(name: str, function: Labeller, problems: Problems) -> Labels:
-    classes: dict[Hashable, int] = {}
-    labels = []
-    for a, b in problems.numbers():
-        try:
-            labels.append(classes.setdefault(function(a, b), len(classes)))
-        except Exception as error:
-            raise InputError(
-                f"The feature {name!r} raised {type(error).__name__} on {a}+{b}: {shorten(error, 200)}. It must take "
-                "two whole numbers, and return a class such as a bool, a digit or a word."
-            ) from error
-    if not 2 <= len(classes) <= _MOST_CLASSES:
-        raise InputError(
-            f"The feature {name!r} has {len(classes):,} values. A probe needs 2 to {_MOST_CLASSES} classes."
-        )
-    return torch.tensor(labels)
-
-
-def _own_task(name: str, labels: Labels, problems: Problems, column: int) -> _Task:
-    return _Task(name, column, labels, _scrambled(labels, problems, min(column, problems.digits - 1)))
-
-
 def _score(
-    tasks: Sequence[_Task], trained: Vectors, untrained: Vectors, tokens: Float[Tensor, "row indicator"], train: int
+    tasks: Sequence[Task], trained: Vectors, untrained: Vectors, tokens: Float[Tensor, "row indicator"], train: int
 ) -> Iterator[dict[str, Any]]:
     model = linear.Whitened.of(torch.stack(list(trained.values())), train)
     blank = linear.Whitened.of(torch.stack(list(untrained.values())), train)
     raw = linear.Whitened.of(tokens[None], train)
 
-    def predict(view: linear.Whitened, labels: Labels) -> Int[Tensor, "site test_row"]:
+    def predict(view: linear.Whitened, labels: Labels) -> Shaped[Tensor, "site test_row"]:
+        if labels.is_floating_point():
+            return linear.regress(view, labels[:train]).expand(len(trained), -1)
         return linear.fit(view.train, labels[:train]).predict(view.test).expand(len(trained), -1)
 
     for task in tasks:
         labels, control = task.labels[train:], task.control[train:]
+        is_amount = labels.is_floating_point()
+        measure, score = ("r_squared", linear.r_squared) if is_amount else ("accuracy", linear.balanced_accuracy)
         guesses = predict(model, task.labels)
         controls = {
             "untrained": (predict(blank, task.labels), labels),
@@ -208,8 +180,7 @@ def _score(
                 continue
             for index, site in enumerate(trained):
                 by_control = {
-                    name: linear.balanced_accuracy(predicted[index, rows], truth[rows])
-                    for name, (predicted, truth) in controls.items()
+                    name: score(predicted[index, rows], truth[rows]) for name, (predicted, truth) in controls.items()
                 }
                 yield {
                     "feature": task.feature,
@@ -217,9 +188,9 @@ def _score(
                     "cases": cases,
                     "site": site,
                     "problems": int(rows.sum()),
-                    **linear.balanced_accuracy(guesses[index, rows], labels[rows]).row("accuracy"),
-                    **{name: score.value for name, score in by_control.items()},
-                    **{CONTROL_HIGHS[name]: score.high for name, score in by_control.items()},
+                    **score(guesses[index, rows], labels[rows]).row(measure),
+                    **{name: estimate.value for name, estimate in by_control.items()},
+                    **{CONTROL_HIGHS[name]: estimate.high for name, estimate in by_control.items()},
                     "chance": 1 / classes,
                 }
 
@@ -230,7 +201,7 @@ def _score_position(models: Sequence[Network], problems: Problems, sites: Sequen
     everyone, digits = torch.arange(len(problems)), problems.digits
     column = labels % digits if models[0].layout.operand_order == "ones-first" else digits - 1 - labels % digits
     pairs = problems.with_operands(problems.a[everyone, column, None], problems.b[everyone, column, None])
-    task = _Task("position", None, labels, _scrambled(torch.arange(2 * digits), pairs, 0))
+    task = Task("position", None, labels, scrambled(torch.arange(2 * digits), pairs, 0))
     token = torch.where(labels[:, None] < digits, pairs.a, pairs.b)
     return _score([task], trained, untrained, _one_hot(token), int(_TRAIN_SHARE * len(problems)))
 
@@ -240,7 +211,7 @@ def _given_away(problems: Problems, layout: Layout, scores: pd.DataFrame) -> dic
     found: dict[str, list[int]] = {}
     probed = {*scores.loc[scores["cases"] == "sum-9", ["feature", "column"]].itertuples(index=False, name=None)}
     for previous, column in sorted(zip(layout.columns, layout.columns[1:], strict=False)):
-        for task in _column_tasks(problems, column):
+        for task in column_tasks(problems, column):
             if (task.feature, column) in probed:
                 cases = task.subsets["sum-9"]
                 if torch.equal(problems.carry_in[cases, previous].long(), task.labels[cases]):

@@ -36,7 +36,7 @@ function circuitDiagram(nodes, roles, cuts) {
       links.push(cuttable(`${owner}/${node.position}to${key}`, owner, label, colour, shape("line", { ...ends, class: "target" }), shape("line", ends)));
     }
     const mark = node.head === null ? shape("rect", { x: cx - 6, y: cy - 6, width: 12, height: 12 }) : shape("circle", { cx, cy, r: 6 });
-    marks.push(cuttable(owner, owner, `${owner}, which at ${roles[node.position]} ${node.words}`, colour, mark));
+    marks.push(cuttable(owner, owner, `${owner} at ${roles[node.position]}: ${node.words}`, colour, mark));
   }
   const labels = upTo(length).map((position) => shape("text", { x: x(position), y: height - MARGIN }, roles[position]));
   const svg = shape("svg", { viewBox: `0 0 ${width} ${height}`, class: "circuit", role: "group", "aria-label": "The circuit" }, links, marks, labels);

@@ -22,7 +22,8 @@ function named(variant, tag = "b") {
   return node;
 }
 
-const paragraphs = (sentences) => sentences.map((sentence) => element("p", "", sentence));
+// Several lines are a program, which is set out in columns.
+const paragraphs = (sentences) => sentences.map((sentence) => element(sentence.includes("\n") ? "pre" : "p", "", sentence));
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 
 // A row of a sum that is set out in columns.

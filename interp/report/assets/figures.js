@@ -11,7 +11,7 @@ function draw(target, size = {}) {
     // It has shorter labels for where there is little room.
     target.style.minWidth = `${narrow.min_width}px`;
     layout.yaxis.ticktext = narrow.rows;
-    for (const trace of traces) trace.text = trace.customdata;
+    for (const trace of traces) trace.textfont = { size: 9 };
     layout.xaxis.tickfont = { size: 10 };
   }
   inView.unobserve(target);

@@ -57,7 +57,7 @@ function insides(run, problem, answer, cuts) {
   const nodes = run.panel.circuit ?? [];
   let circuit = element("p", "caption", nodes.length ? `Its circuit is drawn for sums of ${spec.digits} digits.` : "No circuit is drawn for it.");
   if (nodes.length && problem.digits === spec.digits) {
-    const title = element("p", "caption", `Its circuit for ${run.panel.circuit_of}, with tokens across and layers up:`);
+    const title = element("p", "caption", "Its circuit, with tokens across and layers up:");
     circuit = [title, circuitDiagram(nodes, problem.roles, cuts)];
   }
   return [element("div", "heads", maps, element("div", "mlps", mlps)), circuit];

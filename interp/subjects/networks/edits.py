@@ -4,6 +4,7 @@ An edit turns itself into taps: functions that see one site's activation and may
 That is all an adapter has to support, so every edit works on every kind of network.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -48,6 +49,10 @@ class Paste(Edit):
     donor: Activation
     at: Where = None
 
+    @classmethod
+    def at_one_position(cls, site: Site, output: Float[Tensor, "problem width"], position: int) -> "Paste":
+        return cls(site, output[:, None].expand(-1, position + 1, -1), [position])
+
     @property
     def first_layer(self) -> int:
         return self.site.layer or 0
@@ -59,7 +64,7 @@ class Paste(Edit):
             self.site.select(pasted)[where] = self.donor[rows][where]
             return pasted
 
-        return [Tap(self.site.with_all_heads, paste)]
+        return [Tap(self.site.whole, paste)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +72,7 @@ class Blend(Edit):
     """Move each position of a site part of the way to `donor`. Unlike a paste, that has a gradient."""
 
     site: Site  # with all its heads
-    donor: Float[Tensor, "problem position width"]
+    donor: Activation
     share: Float[Tensor, "position"]
 
     @property
@@ -75,7 +80,8 @@ class Blend(Edit):
         return self.site.layer or 0
 
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
-        return [Tap(self.site, lambda activation: activation.lerp(self.donor[rows], self.share[:, None]))]
+        share = self.share.view(-1, *[1] * (self.donor.dim() - 2))
+        return [Tap(self.site, lambda activation: activation.lerp(self.donor[rows], share))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +103,12 @@ class Shift(Edit):
             self.site.select(shifted)[torch.arange(len(batch)), position] += self.by[rows]
             return shifted
 
-        return [Tap(self.site.with_all_heads, shift)]
+        return [Tap(self.site.whole, shift)]
 
 
 @dataclass(frozen=True, eq=False)
 class Scale(Edit):
-    site: Site  # with all its heads
+    site: Site
     factor: float
 
     @property
@@ -110,22 +116,29 @@ class Scale(Edit):
         return self.site.layer or 0
 
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
-        return [Tap(self.site, lambda activation: activation * self.factor)]
+        def scale(activation: Activation) -> Activation:
+            scaled = activation.clone()
+            self.site.select(scaled).mul_(self.factor)
+            return scaled
+
+        return [Tap(self.site.whole, scale)]
 
 
 @dataclass(frozen=True, eq=False)
-class BlockLinks(Edit):
-    """Forbid some attention links. The softmax gives their weight to the others."""
+class ScaleLinks(Edit):
+    """Multiply the weights of some attention links, before the softmax makes all sum to 1. Zero forbids them."""
 
     layer: int
     links: Links
+    factor: float
 
     @property
     def first_layer(self) -> int:
         return self.layer
 
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
-        return [Tap(Site(Kind.SCORES, self.layer), lambda scores: scores.masked_fill(self.links, -torch.inf))]
+        change = math.log(self.factor) if self.factor else -math.inf
+        return [Tap(Site(Kind.SCORES, self.layer), lambda scores: torch.where(self.links, scores + change, scores))]
 
 
 @dataclass(frozen=True, eq=False)

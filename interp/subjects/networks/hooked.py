@@ -31,6 +31,7 @@ _HOOKS = {
     Kind.HEAD: "blocks.{}.attn.hook_z",
     Kind.ATTENTION: "blocks.{}.hook_attn_out",
     Kind.STREAM_MID: "blocks.{}.hook_resid_mid",
+    Kind.NEURON: "blocks.{}.mlp.hook_post",
     Kind.MLP: "blocks.{}.hook_mlp_out",
     Kind.STREAM_OUT: "blocks.{}.hook_resid_post",
     Kind.FINAL_SCALE: "ln_final.hook_scale",
@@ -44,7 +45,7 @@ def anatomy_of(config: Mapping[str, Any]) -> Anatomy:
     """From the arguments of a HookedTransformerConfig, so that no model need be built."""
     missing = set()
     if config.get("attn_only"):
-        missing |= {Kind.MLP, Kind.STREAM_MID}
+        missing |= {Kind.NEURON, Kind.MLP, Kind.STREAM_MID}
     if config.get("parallel_attn_mlp"):
         missing.add(Kind.STREAM_MID)
     if config.get("positional_embedding_type", "standard") not in ("standard", "shortformer"):

@@ -3,31 +3,24 @@
 A lesion shows that this model uses a part. Only retraining shows that the task needs it.
 """
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 from torch import Tensor
 
-from interp.errors import InputError, check_range, choose
+from interp.errors import InputError, choose
 from interp.subjects.networks.edited import EditedNetwork
-from interp.subjects.networks.edits import Activation, BlockLinks, Edit, Links, Paste, PasteLinks, Tap
+from interp.subjects.networks.edits import Activation, Edit, Paste, PasteLinks, Scale, ScaleLinks, Tap
 from interp.subjects.networks.network import Network
+from interp.subjects.networks.part_names import NamedLinks, read_part
 from interp.subjects.networks.sites import Kind, Site
 from interp.task.encoded import Shown
 from interp.task.hashing import fingerprint, mix
 
 MODES = ("zero", "mean", "resample")
 _DONORS, _DONOR_SEED = 128, 2
-
-_PART = re.compile(
-    r"(?:l(?P<layer>\d+))?(?:h(?P<head>\d+)|(?P<mlp>mlp))?/?"
-    r"(?P<links>future|column(?P<column>\d+)|(?P<queries>\d+(?:,\d+)*)to(?P<keys>\d+(?:,\d+)*))?"
-)
-
-LinkMask = Callable[[Shown], Bool[Tensor, "query key"]]
 
 
 def lesion(network: Network, parts: Sequence[str], mode: str = "zero") -> Network:
@@ -38,10 +31,16 @@ def lesion(network: Network, parts: Sequence[str], mode: str = "zero") -> Networ
     network.require(Site(Kind.PATTERN, 0))
 
     def edits_of(whole: Network) -> list[Edit]:
-        return [edit for part in parts for edit in _read_part(whole, part, mode)]
+        return [_cut(whole, named, mode) for part in parts for named in read_part(whole, part)]
 
     name = f"{network.given_name} without {', '.join(parts)} ({mode})"
     return EditedNetwork(name, network, edits_of(network), remake=edits_of)
+
+
+def scaled(network: Network, parts: Sequence[str], factor: float) -> Network:
+    """A graded lesion: these parts' outputs, or these links' weights, are multiplied by `factor`."""
+    edits = [_scale(network, named, factor) for part in parts for named in read_part(network, part)]
+    return EditedNetwork(network.name, network, edits)
 
 
 @dataclass(frozen=True)
@@ -67,18 +66,20 @@ def cut_site(network: Network, site: Site, mode: str) -> Edit:
     return _Cut(site.layer or 0, lambda batch: Paste(site, stand_in(batch)))
 
 
-def cut_links(network: Network, layer: int, heads: Sequence[int], mask: LinkMask, mode: str) -> Edit:
-    """Zero blocks the links. The other modes keep them, but replace the values that they carry."""
-
-    def links(batch: Shown) -> Links:
-        chosen = torch.zeros(batch.length, network.anatomy.heads, batch.length, dtype=torch.bool)
-        chosen[:, heads] = mask(batch)[:, None]
-        return chosen
-
+def _cut(network: Network, part: Site | NamedLinks, mode: str) -> Edit:
+    """Zero blocks links. The other modes keep them, but replace the values that they carry."""
+    if isinstance(part, Site):
+        return cut_site(network, part, mode)
     if mode == "zero":
-        return _Cut(layer, lambda batch: BlockLinks(layer, links(batch)))
-    values = _stand_in(network, Site(Kind.VALUE, layer), mode)
-    return _Cut(layer, lambda batch: PasteLinks(layer, links(batch), values(batch)))
+        return _scale(network, part, 0)
+    values, heads = _stand_in(network, Site(Kind.VALUE, part.layer), mode), network.anatomy.heads
+    return _Cut(part.layer, lambda batch: PasteLinks(part.layer, part.in_batch(batch, heads), values(batch)))
+
+
+def _scale(network: Network, part: Site | NamedLinks, factor: float) -> Edit:
+    if isinstance(part, Site):
+        return Scale(part, factor)
+    return _Cut(part.layer, lambda batch: ScaleLinks(part.layer, part.in_batch(batch, network.anatomy.heads), factor))
 
 
 def _prompt_keys(batch: Shown) -> Int[Tensor, "problem"]:
@@ -103,67 +104,9 @@ def _stand_in(network: Network, site: Site, mode: str) -> Callable[[Shown], Acti
 def _position_stand_in(network: Network, mode: str) -> Callable[[Shown], Activation]:
     """Position embeddings are the same in every problem, so mean and resample go over positions."""
     embeddings = network.adapter.position_embeddings()
-    if embeddings is None:
-        raise InputError("Cannot lesion pos: no position embeddings were found in this model. Choose another part.")
+    assert embeddings is not None
     table = embeddings[: network.layout.length - 1]
     if mode == "resample":
         return lambda batch: table[mix(_prompt_keys(batch)[:, None], torch.arange(batch.length)) % len(table)]
     vector = table.mean(0) if mode == "mean" else torch.zeros_like(table[0])
     return lambda batch: vector.expand(len(batch), batch.length, -1)
-
-
-def _read_part(network: Network, part: str, mode: str) -> Iterator[Edit]:
-    spelling, anatomy = part.strip().lower(), network.anatomy
-    if spelling == "pos":
-        yield cut_site(network, Site(Kind.POSITION_EMBEDDING), mode)
-        return
-    match = _PART.fullmatch(spelling)
-    if not match or not any(match.groups()) or (match["mlp"] and match["links"]):
-        raise InputError(
-            f"Cannot read the lesion {part!r}. Write a head (L0H1), an MLP (L0MLP, or MLP for all), a layer "
-            "(L1), pos, or attention edges: future, column1, 8to1,5, or those of one head as L0H1/column1."
-        )
-    layers = _chosen("The layer", match["layer"], anatomy.layers)
-    heads = _chosen("The head", match["head"], anatomy.heads)
-    if match["mlp"] and Kind.MLP not in anatomy.kinds:
-        raise InputError(f"Cannot lesion {part}: no MLPs were found in this model. Choose a head instead.")
-    for layer in layers:
-        if match["links"]:
-            yield cut_links(network, layer, heads, _read_links(network, match), mode)
-            continue
-        if not match["mlp"]:
-            head = None if match["head"] is None else heads[0]
-            yield cut_site(network, Site(Kind.HEAD, layer, head), mode)
-        if match["head"] is None and Kind.MLP in anatomy.kinds:
-            yield cut_site(network, Site(Kind.MLP, layer), mode)
-
-
-def _read_links(network: Network, match: re.Match[str]) -> LinkMask:
-    if match["links"] == "future":
-        return lambda batch: torch.ones(batch.length, batch.length, dtype=torch.bool).triu(1)
-    if match["column"]:
-        column = _index("The column", match["column"], network.digits)
-
-        def to_the_column(batch: Shown) -> Bool[Tensor, "query key"]:
-            keys = batch.positions.a[column : column + 1] + batch.positions.b[column : column + 1]
-            return _links_between(batch, range(batch.length), keys).fill_diagonal_(False)
-
-        return to_the_column
-    length = network.layout.length - 1
-    queries = [_index("A position", position, length) for position in match["queries"].split(",")]
-    keys = [_index("A position", position, length) for position in match["keys"].split(",")]
-    return lambda batch: _links_between(batch, queries, keys)
-
-
-def _links_between(batch: Shown, queries: Sequence[int], keys: Sequence[int]) -> Bool[Tensor, "query key"]:
-    positions = torch.arange(batch.length)
-    return torch.isin(positions, torch.tensor(queries))[:, None] & torch.isin(positions, torch.tensor(keys))
-
-
-def _chosen(what: str, number: str | None, count: int) -> list[int]:
-    return list(range(count)) if number is None else [_index(what, number, count)]
-
-
-def _index(what: str, number: str, count: int) -> int:
-    check_range(what, int(number), 0, count - 1)
-    return int(number)

@@ -279,7 +279,7 @@ class _Recorder:
             self._kept[site][start : start + len(wanted)] = wanted
             self._filled[site] += len(wanted)
 
-        return Tap(site.with_all_heads, keep)
+        return Tap(site.whole, keep)
 
     def activations(self) -> dict[Site, Activation]:
         assert all(filled == self._count for filled in self._filled.values())

@@ -68,7 +68,7 @@ class PlainAdapter(Adapter):
             stream = stream + tap(Kind.ATTENTION, layer, self._attention(layer, stream, tap))
             if self.spec.mlp:
                 stream = tap(Kind.STREAM_MID, layer, stream)
-                stream = stream + tap(Kind.MLP, layer, self._mlp(layer, stream))
+                stream = stream + tap(Kind.MLP, layer, self._mlp(layer, stream, tap))
             stream = tap(Kind.STREAM_OUT, layer, stream)
         if asked.stop is not None:
             return None
@@ -107,13 +107,13 @@ class PlainAdapter(Adapter):
         bias = score_bias(self.spec, self.layout, length, self.weights.get(f"{attention}.b_columns"), "cpu")
         return mask if bias is None else mask + bias
 
-    def _mlp(self, layer: int, stream: Stream) -> Stream:
+    def _mlp(self, layer: int, stream: Stream, tap: _Taps) -> Stream:
         def linear(vectors: Tensor, end: str) -> Tensor:
             prefix = f"blocks.{layer}.mlp"
             return F.linear(vectors, self.weights[f"{prefix}.W_{end}"].T, self.weights[f"{prefix}.b_{end}"])
 
         hidden = _ACTIVATIONS[self.spec.activation](linear(self._norm(f"blocks.{layer}.ln2", stream), "in"))
-        return linear(hidden, "out")
+        return linear(tap(Kind.NEURON, layer, hidden), "out")
 
     def _norm(self, name: str, stream: Stream) -> Stream:
         if not self.spec.layernorm:

@@ -4,7 +4,7 @@ Every activation has the axes (problem, position, ...). At a site that has heads
 next, unless the site names one head.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 
 from torch import Tensor
@@ -25,6 +25,7 @@ class Kind(Enum):
     HEAD = ""  # the values that a head has mixed, before its output matrix
     ATTENTION = "attention"  # what all of a layer's heads add to the stream
     STREAM_MID = "mid"  # between a layer's attention and its MLP
+    NEURON = "neurons"  # the MLP's hidden layer, after its activation function
     MLP = "MLP"  # what the MLP adds to the stream
     STREAM_OUT = "post"
     FINAL_SCALE = "scale"  # what the last normalisation divides by
@@ -35,23 +36,29 @@ class Site:
     kind: Kind
     layer: int | None = None
     head: int | None = None
+    neuron: int | None = None
 
     @property
     def label(self) -> str:
-        """Such as `embed`, `L0 mid`, `L0H1`, `L0H1 key` or `L0MLP`."""
+        """Such as `embed`, `L0 mid`, `L0H1`, `L0H1 key`, `L0MLP` or `L0N5`."""
         if self.layer is None:
             return self.kind.value
+        if self.neuron is not None:
+            return f"L{self.layer}N{self.neuron}"
         place = f"L{self.layer}" if self.head is None else f"L{self.layer}H{self.head}"
         gap = "" if self.kind in (Kind.HEAD, Kind.MLP) else " "
         return place + gap + self.kind.value
 
     @property
-    def with_all_heads(self) -> "Site":
-        return replace(self, head=None)
+    def whole(self) -> "Site":
+        """The same site with all of its heads or neurons."""
+        return Site(self.kind, self.layer)
 
-    def select(self, all_heads: Tensor) -> Tensor:
-        """This site's part of the activation at `with_all_heads`, as a view."""
-        return all_heads if self.head is None else all_heads[:, :, self.head]
+    def select(self, whole: Tensor) -> Tensor:
+        """This site's part of the activation at `whole`, as a view."""
+        if self.neuron is not None:
+            return whole[:, :, self.neuron : self.neuron + 1]
+        return whole if self.head is None else whole[:, :, self.head]
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,8 @@ class Anatomy:
 
     def has(self, site: Site) -> bool:
         heads = self.key_heads if site.kind in (Kind.KEY, Kind.VALUE) else self.heads
-        return site.kind in self.kinds and (site.layer or 0) < self.layers and (site.head or 0) < heads
+        in_range = (site.layer or 0) < self.layers and (site.head or 0) < heads
+        return site.kind in self.kinds and in_range and (site.neuron is None or site.neuron < self.mlp_width)
 
     def in_each_layer(self, *kinds: Kind) -> list[Site]:
         """The sites of these kinds that it has, in the order that they are computed."""
@@ -82,6 +90,11 @@ class Anatomy:
         """The residual stream at the input and after each sub-layer."""
         sites = [Site(Kind.INPUT), *self.in_each_layer(Kind.STREAM_MID, Kind.STREAM_OUT)]
         return [site for site in sites if site.kind in self.kinds]
+
+    @property
+    def sub_layers(self) -> list[Site]:
+        """Each layer's heads together, and its MLP."""
+        return self.in_each_layer(Kind.HEAD, Kind.MLP)
 
     def components_of(self, layer: int) -> list[Site]:
         """A layer's heads, and its MLP."""

@@ -1,16 +1,26 @@
+import math
+import re
+
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from handmade import handmade_adder
+from hypothesis import given
+from hypothesis import strategies as st
 
 import interp
 from interp import InputError
+from interp.analysis.circuits.carry_direction import carry_variable
 from interp.analysis.circuits.comparison import most_alike
-from interp.analysis.circuits.variable import carry_variable
+from interp.analysis.internals.lookup import Values
 from interp.model import hooked
 from interp.model.spec import ModelSpec
 from interp.subjects.networks.models import LiveNetwork
+from interp.task import sampling
+from interp.task.arithmetic import DECIMAL
 from interp.task.layout import TaskSpec
+from interp.task.variables import Variable, following_from
 
 
 @pytest.fixture(scope="module")
@@ -18,34 +28,59 @@ def handmade():
     return interp.circuit(handmade_adder())
 
 
-def test_the_circuit_and_roles_of_a_handmade_adder_come_out_exactly(handmade):
-    found = [tuple(part[key] for key in ("component", "token", "reads", "role", "column")) for part in handmade.parts]
-    assert found == [
-        ("L0H0", "b1", ["a1", "b1"], "fetches-digits", 1),
-        ("L0H0", "b0", ["a0", "b0"], "fetches-digits", 0),
-        ("L0H0", "s2", ["a1", "b1"], "fetches-digits", 1),
-        ("L0H0", "s1", ["a0", "b0"], "fetches-digits", 0),
-        ("L0MLP", "b1", [], "makes-carry", 1),
-        ("L0MLP", "b0", [], "makes-carry", 0),
-        ("L0MLP", "s2", [], "adds", 1),
-        ("L0MLP", "s1", [], "adds", 0),
-        ("L1H0", "=", ["b1", "b0"], "passes-carry", 2),
-        ("L1H0", "s2", ["b0"], "passes-carry", 1),
-        ("L1MLP", "=", [], "uses-carry", 2),
-        ("L1MLP", "s2", [], "uses-carry", 1),
-        ("L1MLP", "s1", [], "adds", 0),
+def test_the_circuit_and_variables_of_a_handmade_adder_come_out_exactly(handmade):
+    keys = ("component", "token", "reads", "computes", "role", "column")
+    assert [tuple(part[key] for key in keys) for part in handmade.parts] == [
+        ("L0H0", "b1", ["a1", "b1"], ["sum1"], "fetches-digits", 1),
+        ("L0H0", "b0", ["a0", "b0"], ["sum0"], "fetches-digits", 0),
+        ("L0H0", "s2", ["a1", "b1"], ["sum1"], "fetches-digits", 1),
+        ("L0H0", "s1", ["a0", "b0"], ["sum0"], "fetches-digits", 0),
+        ("L0MLP", "b1", [], ["kind1"], "makes-carry", 1),
+        ("L0MLP", "b0", [], ["carry1"], "makes-carry", 0),
+        ("L0MLP", "s2", [], ["sum1"], "adds", 1),
+        ("L0MLP", "s1", [], ["sum0"], "adds", 0),
+        ("L1H0", "=", ["b1", "b0"], ["carry2"], "passes-carry", 2),
+        ("L1H0", "s2", ["b0"], ["carry1"], "passes-carry", 1),
+        ("L1MLP", "=", [], ["s2"], "uses-carry", 2),
+        ("L1MLP", "s2", [], ["s1"], "uses-carry", 1),
+        ("L1MLP", "s1", [], ["s0"], "adds", 0),
     ]
+    assert all(part["keeps"] == 1 > 0.6 > part["control"] for part in handmade.parts)
+    assert [stage["keeps"] for stage in handmade.stages] == [1, 1, handmade.program_accuracy] == [1, 1, 1]
     assert [part["token"] for part in handmade.parts if part["over_nines"]] == ["="]
     assert (handmade.kept, handmade.of, handmade.accuracy, handmade.redundant) == (18, 2 * (4 * 36 + 8), 1, [])
     assert handmade.random_accuracy < 0.05
     assert [row["accuracy"] for row in handmade.by_depth] == [1, 1, 1]
 
 
+def test_the_program_has_a_line_for_each_step_and_the_diagram_uses_its_words(handmade):
+    lines = [" ".join(line.split()) for line in handmade.summary[1].splitlines()]
+    assert len(lines) == 11
+    assert "L0H0 at b0, s1 sum0 = a0 + b0" in lines
+    assert "L0MLP at b1 kind1 = whether a1 + b1 is under, at or over 9" in lines
+    assert "L1H0 at s2 fetch carry1" in lines
+    assert "L1MLP at s2 write s1 = (a1 + b1 + carry1) mod 10" in lines
+    labels = {label for trace in handmade.figure().data for label in trace.text or ()}
+    assert labels == {label for part in handmade.parts for label in part["computes"]}
+
+
+def test_a_part_is_never_said_to_compute_what_cannot_reach_it():
+    seen = [Variable("digit_a", 2), Variable("digit_b", 2), Variable("answer", 3)]
+    assert "carry2" not in {variable.label for variable in following_from(seen, 3)}
+    assert "carry2" in {variable.label for variable in following_from([*seen, Variable("answer", 2)], 3)}
+
+
+@given(st.sets(st.sampled_from([Variable(name, c) for name in ("digit_a", "digit_b", "answer") for c in (0, 1)])))
+def test_what_follows_from_some_digits_is_determined_by_them(seen):
+    values = Values(next(sampling.every_problem(DECIMAL, 2)))
+    assert all(values.determine([*seen], variable) for variable in following_from(seen, 2))
+
+
 def test_the_carry_is_found_as_a_direction_and_a_scrambled_variable_is_not(handmade):
     tens = handmade.carry[0]
     assert tens["column"] == 1
     assert tens["interchange"] > 0.95 > 0.6 > tens["scrambled"] > 0.4
-    assert any("column 1 is a variable" in sentence for sentence in handmade.summary)
+    assert any("the carry into the tens is one direction" in sentence for sentence in handmade.summary)
     at_the_end = next(row for row in handmade.carry_sites if (row["column"], row["site"]) == (1, "L1 post"))
     assert at_the_end["whole_stream"] < 0.2  # That hands over the donor's digit, which twins would take for its carry.
 
@@ -93,12 +128,23 @@ def test_a_backup_is_named_rather_than_hidden():
         assert {"part": f"{head} at s2 reading b0", "backup": [f"{left_out} at s2 reading b0"]} in found.redundant
 
 
-def test_a_failing_model_gets_the_circuit_of_its_right_columns_or_none(baseline, no_mask):
-    broken = interp.circuit(interp.lesion(handmade_adder(), "7to1,4"))
-    assert broken.columns == [1, 2]
-    assert "s1" not in [part["token"] for part in broken.parts]
+def test_a_failing_model_gets_the_circuit_of_its_own_answers_in_every_column(one_layer_highest_first):
+    found = interp.circuit(one_layer_highest_first)
+    assert found.columns == [0, 1, 2, 3]
+    assert found.model_accuracy < 0.9 < 0.95 < found.same_answers
+    assert found.same_wrong_answers > 0.8
+    tens = next(part for part in found.parts if (part["component"], part["token"]) == ("L0H0", "s2"))
+    assert {"a1", "b1", "a0", "b0"} <= set(tens["reads"])
+    assert (tens["computes"], tens["role"]) == ([], "unknown")  # A tidy carry would mend its errors, and hide them.
+    assert "step not found" in found.summary[1]
+
+
+def test_an_untrained_model_gets_no_story(baseline):
+    assert interp.explain(baseline.untrained(), problems=300).where == []
+    assert not interp.neurons(baseline.untrained()).holds
     nothing = interp.circuit(baseline.untrained())
     assert (nothing.parts, nothing.kept, nothing.accuracy) == ([], 0, None)
+    assert (nothing.program, nothing.program_accuracy) == ([], None)
     assert nothing.summary[0].startswith("There is no circuit")
 
 
@@ -108,7 +154,9 @@ def test_a_trained_baseline_has_a_small_circuit_and_shows_progress(trained):
     assert found.kept <= 0.3 * found.of
     assert found.accuracy >= 0.98 > 0.05 > found.random_accuracy
     assert min(row["interchange"] for row in found.carry) >= 0.95
-    assert len(stages) == 3
+    assert all(part["computes"] for part in found.parts)
+    assert found.program_accuracy >= 0.97
+    assert len(stages) == 4
     assert all(found.figure(name).data for name in found.captions)
 
 
@@ -116,9 +164,19 @@ def test_compare_says_what_an_ablation_took_away(trained, one_layer_highest_firs
     whole = trained("g", order="highest-first")
     found = cli("compare", whole.path, one_layer_highest_first.path, "--json").json
     assert found["same_circuit"] is False
-    assert any(row["role"] == "passes-carry" and row["first"] and not row["second"] for row in found["roles"])
-    assert any("The second is shown to be worse" in sentence for sentence in found["summary"])
-    assert interp.compare(whole, whole).shared_links == 1
+    assert re.fullmatch(
+        r"baseline works out the carry into the \w+ as a yes or no, in .*, whereas hidden lets the raw digits of .* "
+        r"into L0H0 at s\d, and that causes most of its errors in the \w+\.",
+        found["summary"][0],
+    )
+    assert any("hidden is shown to be worse" in sentence for sentence in found["summary"])
+    roles = {(row["role"], row["column"]): (row["first"], row["second"]) for row in found["roles"]}
+    assert roles["fetches-digits", 1] == (True, True)
+    assert roles["passes-carry", 2] == (True, None)
+    assert all(first for first, second in roles.values() if second)
+    same = interp.compare(handmade_adder(), handmade_adder())
+    assert same.shared_links == 1
+    assert same.difference.startswith("Neither handmade (first) nor handmade (second)")
     with pytest.raises(InputError, match="adds 3 digits and handmade adds 2"):
         interp.compare(whole, handmade_adder())
 
@@ -160,4 +218,23 @@ def test_probes_read_a_researchers_own_feature_and_the_operand_positions():
     assert set(formed["token"]) == {"b0"}
     assert formed.loc["L0 post", "accuracy"] == 1 > 0.9 > formed.loc["embed", "accuracy"]
     with pytest.raises(InputError, match="needs 2 to 40 classes"):
-        interp.probe(handmade_adder(), features={"sum": lambda a, b: a + b})
+        interp.probe(handmade_adder(), features={"sum": lambda a, b: str(a + b)})
+
+
+def test_a_number_is_probed_by_regression_and_not_taken_for_classes():
+    features = {
+        "wave": lambda a, b: math.cos(2 * math.pi * (a + b) / 10),
+        "ones": lambda a, b: np.float32(a % 10 + b % 10),
+        "sum": lambda a, b: a + b,
+    }
+    found = interp.probe(handmade_adder(), features=features, columns=[0], problems=900)
+    assert found.probes == []
+    scores = found.table.set_index(["feature", "site"])
+    assert scores.loc[("wave", "L1 post"), "low"] > 0.99 > 0.1 > scores.loc[("wave", "L0 post"), "r_squared"]
+    assert scores.loc[("wave", "L1 post"), ["untrained", "tokens", "control"]].max() < 0.5
+    assert scores.loc[("ones", "L0 mid"), "r_squared"] > 0.99 > 0.1 > scores.loc[("ones", "embed"), "r_squared"]
+    assert scores.loc[("sum", "embed"), "tokens"] > 0.99
+    assert any("wave is read best at L1 post" in text and "beats all three" in text for text in found.summary)
+    assert any("sum is read best" in text and "the raw tokens" in text for text in found.summary)
+    with pytest.raises(InputError, match="not finite"):
+        interp.probe(handmade_adder(), features=lambda a, b: a / b if b else math.inf)

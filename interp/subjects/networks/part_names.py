@@ -1,0 +1,116 @@
+"""The parts of a network as a user types them: `L0H1`, `L1MLP`, `L0N5`, `pos`, `L0/future` and so on."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Bool
+from torch import Tensor
+
+from interp.errors import InputError, check_range, shorten
+from interp.subjects.networks.edits import Links
+from interp.subjects.networks.network import Network
+from interp.subjects.networks.sites import Kind, Site
+from interp.task.encoded import Shown
+
+MAX_NEURONS = 256  # that are patched or probed one by one
+
+_PART = re.compile(
+    r"(?:l(?P<layer>\d+))?(?:h(?P<head>\d+)|(?P<mlp>mlp)|(?P<neurons>n(?P<neuron>\d+)?))?/?"
+    r"(?P<links>future|column(?P<column>\d+)|(?P<queries>\d+(?:,\d+)*)to(?P<keys>\d+(?:,\d+)*))?"
+)
+
+LinkMask = Callable[[Shown], Bool[Tensor, "query key"]]
+
+
+@dataclass(frozen=True)
+class NamedLinks:
+    """Some attention links of one layer."""
+
+    layer: int
+    heads: Sequence[int]
+    mask: LinkMask
+
+    def in_batch(self, batch: Shown, heads_in_all: int) -> Links:
+        chosen = torch.zeros(batch.length, heads_in_all, batch.length, dtype=torch.bool)
+        chosen[:, self.heads] = self.mask(batch)[:, None]
+        return chosen
+
+
+def read_part(network: Network, part: str) -> Iterator[Site | NamedLinks]:
+    spelling, anatomy = part.strip().lower(), network.anatomy
+    if spelling == "pos":
+        if network.adapter.position_embeddings() is None:
+            raise InputError("There is no part pos: no position embeddings were found in this model. Choose another.")
+        yield Site(Kind.POSITION_EMBEDDING)
+        return
+    match = _PART.fullmatch(spelling)
+    if not match or not any(match.groups()) or ((match["mlp"] or match["neurons"]) and match["links"]):
+        raise InputError(
+            f"Cannot read the part {shorten(part)!r}. Write a head (L0H1), an MLP (L0MLP, or MLP for all), a neuron "
+            "(L0N5), a layer (L1), pos, or attention edges: future, column1, 8to1,5, or those of one head as "
+            "L0H1/column1."
+        )
+    layers = _chosen("The layer", match["layer"], anatomy.layers)
+    heads = _chosen("The head", match["head"], anatomy.heads)
+    for group, kind, name in (("mlp", Kind.MLP, "MLPs"), ("neurons", Kind.NEURON, "neurons")):
+        if match[group] and kind not in anatomy.kinds:
+            raise InputError(f"There is no part {part}: no {name} were found in this model. Choose a head instead.")
+    for layer in layers:
+        if match["links"]:
+            yield NamedLinks(layer, heads, _read_links(network, match))
+        elif match["neurons"]:
+            neuron = _index("The neuron", match["neuron"], anatomy.mlp_width) if match["neuron"] else None
+            yield Site(Kind.NEURON, layer, neuron=neuron)
+        else:
+            if not match["mlp"]:
+                yield Site(Kind.HEAD, layer, None if match["head"] is None else heads[0])
+            if match["head"] is None and Kind.MLP in anatomy.kinds:
+                yield Site(Kind.MLP, layer)
+
+
+def read_neurons(network: Network, parts: Sequence[str]) -> list[Site]:
+    """`L0N5` is one neuron, and `L0N` is each neuron of that layer."""
+    neurons = []
+    for part in parts:
+        for site in read_part(network, part):
+            if not isinstance(site, Site) or site.kind is not Kind.NEURON:
+                raise InputError(f"{part} is no neuron. Write L0N5 for one, or L0N for each of layer 0.")
+            chosen = range(network.anatomy.mlp_width) if site.neuron is None else [site.neuron]
+            neurons += [Site(Kind.NEURON, site.layer, neuron=neuron) for neuron in chosen]
+    neurons = list(dict.fromkeys(neurons))
+    if len(neurons) > MAX_NEURONS:
+        raise InputError(f"That is {len(neurons):,} neurons, over the limit of {MAX_NEURONS}. Name fewer, as in L0N5.")
+    return neurons
+
+
+def _read_links(network: Network, match: re.Match[str]) -> LinkMask:
+    if match["links"] == "future":
+        return lambda batch: torch.ones(batch.length, batch.length, dtype=torch.bool).triu(1)
+    if match["column"]:
+        column = _index("The column", match["column"], network.digits)
+
+        def to_the_column(batch: Shown) -> Bool[Tensor, "query key"]:
+            keys = batch.positions.a[column : column + 1] + batch.positions.b[column : column + 1]
+            return _links_between(batch, range(batch.length), keys).fill_diagonal_(False)
+
+        return to_the_column
+    length = network.layout.length - 1
+    queries = [_index("A position", position, length) for position in match["queries"].split(",")]
+    keys = [_index("A position", position, length) for position in match["keys"].split(",")]
+    return lambda batch: _links_between(batch, queries, keys)
+
+
+def _links_between(batch: Shown, queries: Sequence[int], keys: Sequence[int]) -> Bool[Tensor, "query key"]:
+    positions = torch.arange(batch.length)
+    return torch.isin(positions, torch.tensor(queries))[:, None] & torch.isin(positions, torch.tensor(keys))
+
+
+def _chosen(what: str, number: str | None, count: int) -> list[int]:
+    return list(range(count)) if number is None else [_index(what, number, count)]
+
+
+def _index(what: str, number: str, count: int) -> int:
+    check_range(what, int(number), 0, count - 1)
+    return int(number)

@@ -1,0 +1,106 @@
+"""Where a failing column goes wrong: in words, as JSON and as a figure."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from interp.analysis.diagnosis.where import Location, Where
+from interp.analysis.internals.lookup import Variables
+from interp.views import figures
+from interp.views.result import Chart
+from interp.views.words import counted, joined, percent, place, places, with_interval
+
+_CLEANING = (
+    "To clean a part, we replace its output with its mean over the problems that agree on what the column needs. "
+    "The last sub-layer is never cleaned, since that would hand the model its answer."
+)
+
+
+def part(location: Location) -> str:
+    return f"{location.cleaning.site.label} at {location.cleaning.token}"
+
+
+def digits_in_words(digits: Variables) -> str:
+    operands = {digit.column for digit in digits if digit.name != "answer"}
+    written = {digit.column for digit in digits if digit.name == "answer"}
+    kinds = {"the raw digits of {}": operands, "{} of its answer": written}
+    return joined([words.format(places(columns)) for words, columns in kinds.items() if columns])
+
+
+def in_brief(tested: Sequence[Where]) -> Iterator[str]:
+    found = next((column for column in tested if column.location), None)
+    if found is None or found.location is None:
+        if tested:
+            yield "Where: no single part was found to be at fault. Tidying up any one head or MLP does not mend it."
+        return
+    location, intruder = found.location, found.location.intruder
+    kind = "MLP" if location.cleaning.site.head is None else "head"
+    brings = f"also brings {digits_in_words(intruder.digits)}" if intruder else "brings more than is needed"
+    yield (
+        f"Where: for {place(found.column)}, the {kind} {part(location)} {brings}. When we let it bring only what that "
+        f"column needs, the digit goes from {found.accuracy.value:.0%} right to {percent(location.mended.value)}."
+    )
+
+
+def in_full(tested: Sequence[Where]) -> Iterator[str]:
+    if not tested:
+        yield (
+            "Where it goes wrong was not tested. That takes a small model that has learned something, and a column "
+            "that is often wrong when the model is shown the right digits so far."
+        )
+        return
+    yield f"Where it goes wrong. {_CLEANING}"
+    for found in tested:
+        location, before = (
+            found.location,
+            f"The digit in {place(found.column)} is right on {with_interval(found.accuracy)}.",
+        )
+        if location is None:
+            yield f"{before} No single part mends it, of the {counted(found.parts_tried, 'part')} that we cleaned."
+            continue
+        let_through = joined(_let_through(location))
+        yield (
+            f"{before} The earliest part that mends it is {part(location)}. Letting only {let_through} through gives "
+            f"{with_interval(location.mended)}. As a control, putting back what was removed, but from another "
+            f"problem with the same carry, gives {percent(location.control.value)}."
+        )
+        if intruder := location.intruder:
+            yield f"Removing only {digits_in_words(intruder.digits)} gives {percent(intruder.without.value)}."
+
+
+def _let_through(location: Location) -> list[str]:
+    variables = [variable for group in location.cleaning.groups for variable in group]
+    return [variable.label for variable in variables if variable.label != "carry0"]
+
+
+def data(tested: Sequence[Where]) -> dict[str, Any]:
+    return {
+        "where": [_entry(found, found.location) for found in tested if found.location],
+        "where_tested": [found.column for found in tested],
+    }
+
+
+def _entry(found: Where, location: Location) -> dict[str, Any]:
+    intruder = location.intruder
+    return {
+        "component": location.cleaning.site.label,
+        "token": location.cleaning.token,
+        "column": found.column,
+        "problems": found.accuracy.total,
+        "accuracy": found.accuracy.value,
+        **location.mended.row("mended"),
+        "control": location.control.value,
+        "lets_through": _let_through(location),
+        "gets_in": [digit.label for digit in intruder.digits] if intruder else [],
+        "without_those": intruder.without.value if intruder else None,
+        "graded": [{"factor": grade, **share.row()} for grade, share in location.graded.items()],
+    }
+
+
+def charts(tested: Sequence[Where]) -> dict[str, Chart]:
+    curves = {f"{place(each.column)}, {part(each.location)}": each.location.graded for each in tested if each.location}
+    caption = (
+        "How often a digit is right, teacher-forced, when we scale what the faulty part brings beyond the column's "
+        "needs. At 1 the model is as it was, and at 0 the part is clean."
+    )
+    return {"where": Chart(caption, partial(figures.graded, curves))} if curves else {}
