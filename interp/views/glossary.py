@@ -34,7 +34,7 @@ TERMS = {
     "resample ablation": "Resample ablation replaces a part's output with its output on an unrelated problem.",
     "MLPs?": "An MLP works on each token by itself; an attention head moves information between tokens.",
     "circuit": "A circuit is a small set of attention links and MLPs that is enough to keep a model's answers.",
-    "probes?": "A probe is a linear classifier that tries to read something off the model's activations.",
+    "probes?": "A probe is a linear model that tries to read something off the model's activations.",
     "patching": "Activation patching copies an activation from one problem into another to see if the answer follows.",
     "cascades?": "In a cascade, one carry passes through columns that sum to 9.",
 }
