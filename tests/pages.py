@@ -1,4 +1,4 @@
-"""The study whose report the browser tests open."""
+"""The study whose report the browser tests open, and what those tests share."""
 
 NAME = '<img src="x.png"> </script>'
 STUDY = {
@@ -9,3 +9,30 @@ STUDY = {
     "model": {"layers": 1},
     "variant": [{"name": "baseline"}, {"name": NAME, "ablations": ["no-mask"], "expect": {"cause": "carry"}}],
 }
+
+
+def drawn(plot):
+    plot.scroll_into_view_if_needed()
+    plot.locator(".main-svg").first.wait_for(state="attached")
+    return plot
+
+
+def unfold(page, *ids):
+    for each in ids:
+        page.click(f"#{each} > summary")
+
+
+def unfold_all(page, within):
+    while (closed := page.locator(f"{within} details:not([open]) > summary").filter(visible=True)).count():
+        closed.first.click()
+
+
+def choose(page, holder, key, option):
+    """As a reader does: without scrolling to the menu first."""
+    page.locator(f"#{holder} [name={key}]").evaluate(
+        "(menu, option) => { menu.value = option; menu.dispatchEvent(new Event('change')); }", option
+    )
+
+
+def top(page, selector):
+    return page.locator(selector).bounding_box()["y"]

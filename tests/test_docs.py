@@ -15,7 +15,9 @@ from helpers import DATA, ROOT
 
 import interp
 from interp.study.definition import read_study
+from interp.views.parts import check_part
 from interp_cli.main import app
+from interp_cli.output import Output
 
 PAGES = ["docs/commands.md", "README.md", "docs/python-api.md", "docs/study-files.md", "docs/your-own-adder.md"]
 BLOCK = re.compile(r"(?:Save this as `(?P<file>\S+)`[^\n]*\n\n)?```(?P<language>\w+)\n(?P<code>.*?)```", re.DOTALL)
@@ -100,7 +102,19 @@ def has(value, path):
 
 
 @pytest.mark.filterwarnings("ignore:Accuracy is near zero")
-def test_the_examples_run_and_give_the_listed_keys(cli, tiny):
+def test_the_examples_run_and_give_the_listed_keys(cli, tiny, monkeypatch):
+    show = Output.show
+
+    def show_if_its_parts_can_be_named(output, result, *arguments, **extra):
+        if (command := sys.argv[1]) not in ("train", "predict", "study", "import") and not result.title.startswith(
+            "Report on"
+        ):
+            for kind, names in (("table", result.tables), ("figure", result.captions)):
+                for name in names:
+                    check_part(command, kind, name)
+        show(output, result, *arguments, **extra)
+
+    monkeypatch.setattr(Output, "show", show_if_its_parts_can_be_named)
     printed, listed = run_examples(cli), list(listed_keys())
     assert {command for command, _ in listed} == set(typer.main.get_command(app).commands)
     assert [(command, path) for command, path in listed if not has(printed[command], path)] == []

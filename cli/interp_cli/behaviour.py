@@ -103,7 +103,6 @@ def explain(
     sums_below: o.SumsBelow = None,
     batched: o.Batched = False,
     problems: o.Problems = None,
-    evidence: Annotated[bool, Option("--evidence", help="Print every finding, with its tests and intervals.")] = False,
     *,
     which: o.Which,
     reading: o.Reading,
@@ -112,7 +111,9 @@ def explain(
     """Say what an adder computes instead of the sum, and when."""
     asking = o.given(calls=calls, sums_below=sums_below, batched=batched)
     with _opened(source, adder, which) as (opened, length):
-        result = interp.explain(opened, digits=length, problems=problems, evidence=evidence, **asking, **vars(reading))
+        result = interp.explain(
+            opened, digits=length, problems=problems, evidence=output.evidence, **asking, **vars(reading)
+        )
     _show(output, result)
 
 

@@ -34,7 +34,10 @@ def attention(result: Any, console: Console) -> RenderableType:
     maps = [
         Group(*_map(f"L{layer}H{head}", labels, patterns[layer][head], own, roomy, colour)) for layer, head in heads
     ]
-    legend = "Each row looks at the tokens along the top, in tenths: . is none, and # all."
+    legend = "Each row shows how much a token looks at those along the top, in tenths: . is none, and # is all."
+    legend += " The model is shown the true answer, " + (
+        "on this one sum." if result.problems == 1 else "and this is an average."
+    )
     if roomy:
         legend += " Brackets mark the digits of the column that a row predicts."
     if len(heads) < len(best):
@@ -72,8 +75,11 @@ def breakdown(result: Any, console: Console) -> RenderableType:
         return Group()
     if "groups" in keys:
         return _bars(f"Accuracy by {keys['by']}", [(row["value"], row) for row in keys["groups"]], console)
+    from interp.views.words import column_names
+
+    names = column_names([row["column"] for row in keys["by_column"]])
     by_depth = _bars("Accuracy by carry depth", [(row["depth"], row) for row in keys["by_depth"]], console)
-    return Group(by_depth, _bars("Accuracy by column", [(row["column"], row) for row in keys["by_column"]], console))
+    return Group(by_depth, _bars("Right digits by column", list(zip(names, keys["by_column"], strict=True)), console))
 
 
 def _bars(title: str, rows: list[tuple[object, dict[str, Any]]], console: Console) -> RenderableType:

@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 import interp
 from interp.errors import normal_name
 from interp_cli import options as o
-from interp_cli.output import Force, Json, Output, Part, no_effect, tell
+from interp_cli.output import Evidence, Force, Json, Output, Part, Size, no_effect, tell
 
 
 def _value(text: str) -> Any:
@@ -62,6 +62,7 @@ def train(
     engine: o.Engine = "auto",
     out: Annotated[Path | None, Option(help="The run folder. By default under runs/, named for the options.")] = None,
     as_json: Json = False,
+    evidence: Evidence = False,
 ) -> None:
     """Train an adder, with or without some of its parts. Repeat the command to resume."""
     settings = o.given(
@@ -69,7 +70,7 @@ def train(
     )
     settings |= _settings("--set", set_, [*settings, "ablations", "seed", "device", "engine", "out", "progress"])
     run = interp.train(ablation or (), seed=seed, device=device, engine=engine, out=out, **settings)
-    Output(as_json).show(interp.evaluate(run), run=str(run.path), steps=run.step)
+    Output(as_json, evidence=evidence).show(interp.evaluate(run), run=str(run.path), steps=run.step)
     tell(f"The run is in {run.path}. Next: interp explain {run.path}")
 
 
@@ -89,6 +90,7 @@ def study(
     shard: Annotated[str | None, Option(metavar="I/N", help="Train only share I of N, counting from 1.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs and estimate the time.")] = False,
     as_json: Json = False,
+    evidence: Evidence = False,
 ) -> None:
     """Train variants over seeds, judge their predictions, and write a report."""
     where: dict[str, Any] = {
@@ -100,10 +102,10 @@ def study(
         "shard": shard,
     }
     if dry_run:
-        Output(as_json).show(interp.plan_study(study, **where))
+        Output(as_json, evidence=evidence).show(interp.plan_study(study, **where))
         return
     result = interp.run_study(study, **where)
-    Output(as_json).show(result)
+    Output(as_json, evidence=evidence).show(result)
     raise Exit(1 if result.failed else 0)
 
 
@@ -121,12 +123,15 @@ def rescue(
     device: o.Device = "auto",
     engine: o.Engine = "auto",
     as_json: Json = False,
+    evidence: Evidence = False,
     part: Part = None,
+    size: Size = None,
     force: Force = False,
 ) -> None:
     """Give a failing run the columns, the carry or the sum for free, and see which mends it."""
     file, folder = (out, None) if out and out.suffix and not out.is_dir() else (None, out)
-    output, options = Output(as_json, file, part, force), _slurm_options(slurm)
+    output, options = Output(as_json, file, part, size, force, evidence), _slurm_options(slurm)
+    output.check("rescue")
     if options and normal_name(executor) != "slurm":
         no_effect("--slurm", "--executor slurm")
     where: dict[str, Any] = {"out": folder, "jobs": jobs, "executor": executor, "device": device, "engine": engine}
@@ -136,24 +141,25 @@ def rescue(
 
 def report(
     source: Annotated[Path, Argument(metavar="RUN|DIR", help="A run folder or a study folder.", show_default=False)],
-    out: Annotated[
-        Path | None, Option(help="Write only this file: .html, or a study's .json, .csv, .png, .svg or .pdf.")
-    ] = None,
+    out: Annotated[Path | None, Option(help="Write only this file: .html, or a study's JSON, table or figure.")] = None,
     part: Part = None,
+    size: Size = None,
     force: Force = False,
     jobs: o.Jobs = None,
     step: o.Step = None,
     as_json: Json = False,
+    evidence: Evidence = False,
     digits: o.Digits = None,
     prompt: o.Prompt = None,
     layout: o.Layout = None,
 ) -> None:
     """Write the report of a run or a study from what is stored, without training."""
-    Output(as_json, out, part, force)  # This checks the options. The file itself is written by `write_report`.
+    saved = Output(as_json, out, part, size, force)
+    saved.check("report")  # The file itself is written by `write_report`.
     which = o.Which(step=step, digits=digits, prompt=prompt, layout=layout)
     subject = source if which == o.Which() and source.is_dir() else which.open(source)
-    result = interp.write_report(subject, out, jobs=jobs, part=part, overwrite=force)
-    Output(as_json).show(result)
+    result = interp.write_report(subject, out, jobs=jobs, part=part, size=saved.pixels, overwrite=force)
+    Output(as_json, evidence=evidence).show(result)
     if out:
         tell(f"Wrote {out}")
     raise Exit(1 if result.failed else 0)
@@ -167,12 +173,13 @@ def import_(
         Path | None, Option(help="JSON: digits, order and token ids, unless the config has them.")
     ] = None,
     as_json: Json = False,
+    evidence: Evidence = False,
 ) -> None:
     """Make a run of a HookedTransformer adder, for every analysis to work on."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Accuracy is near zero")  # The evaluation says so.
         model = interp.import_model(weights, config=config, layout=layout, out=out)
-    Output(as_json).show(interp.evaluate(model, problems=1000), run=str(out))
+    Output(as_json, evidence=evidence).show(interp.evaluate(model, problems=1000), run=str(out))
 
 
 def export(

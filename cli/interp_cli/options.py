@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import interp
 from interp.errors import normal_name
-from interp_cli.output import stdout_to_stderr
+from interp_cli.output import Output, stdout_to_stderr
 
 _MODEL, _FILES, _FUNCTIONS = "Which model", "Predictions files", "Functions"
 
@@ -132,6 +132,8 @@ def spread_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def call(**values: Any) -> None:
         made = {name: group(*(values.pop(field.name) for field in fields(group))) for name, group in groups.items()}
+        for output in (group for group in made.values() if isinstance(group, Output)):
+            output.check(command.__name__.replace("_", "-"))
         command(**values, **made)
 
     vars(call)["__signature__"] = inspect.Signature(parameters)

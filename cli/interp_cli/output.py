@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,10 +25,16 @@ _PIPED_WIDTH = 160
 _OUTPUT = "Output"
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.", rich_help_panel=_OUTPUT)]
-Out = Annotated[
-    Path | None, Option(help="Also save as .json, .csv, .html, .png, .svg or .pdf.", rich_help_panel=_OUTPUT)
+Evidence = Annotated[
+    bool, Option("--evidence", help="Also print every test and table, with intervals.", rich_help_panel=_OUTPUT)
 ]
-Part = Annotated[str | None, Option(help="Which table goes in a CSV, or figure in an image.", rich_help_panel=_OUTPUT)]
+Out = Annotated[
+    Path | None, Option(help="Also save as .html, .json, .csv, .md, .tex, .png, .svg or .pdf.", rich_help_panel=_OUTPUT)
+]
+Part = Annotated[str | None, Option(help="Which table or figure --out saves.", rich_help_panel=_OUTPUT)]
+Size = Annotated[
+    str | None, Option(metavar="WIDTHxHEIGHT", help="A saved figure's size in pixels.", rich_help_panel=_OUTPUT)
+]
 Force = Annotated[bool, Option("--force", help="Let --out replace a file.", rich_help_panel=_OUTPUT)]
 
 
@@ -54,48 +61,81 @@ def stdout_to_stderr() -> Iterator[None]:
         os.close(real_stdout)
 
 
-def print_result(result: "Result", draw: Drawing | None = None) -> None:
-    from interp.views.result import shown_tables
+def print_result(result: "Result", draw: Drawing | None = None, with_evidence: bool = False) -> None:
+    """The answer comes first."""
+    from interp.views import glossary
+    from interp.views.result import evidence_tables, further_details, leading_tables
 
     console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+
+    def say(sentences: Sequence[str], style: str = "") -> None:
+        for sentence in sentences:
+            console.print(text(sentence, style), soft_wrap=not console.is_terminal)
+
+    def tabulate(tables: dict[str, Any]) -> None:
+        for name, frame in tables.items():
+            console.print(text(f"\n{name}", "italic"))
+            for number, table in enumerate(fitted(frame, console.width)):
+                console.print(Padding(table, (bool(number), 0, 0, 0), expand=False))
+
     console.print(text(result.title, "bold"), soft_wrap=True)
+    say(result.summary)
     if draw:
         console.print(draw(result, console))
-    for name, frame in shown_tables(result).items():
-        console.print(text(f"\n{name.capitalize()}", "italic"))
-        for number, table in enumerate(fitted(frame, console.width)):
-            console.print(Padding(table, (bool(number), 0, 0, 0), expand=False))
-    console.print()
-    for sentence in result.summary:
-        console.print(text(sentence), soft_wrap=not console.is_terminal)
+    tabulate(leading_tables(result))
+    details, tables = further_details(result), evidence_tables(result)
+    if with_evidence:
+        say(["", *details, *result.about])
+        tabulate(tables)
+    notes = glossary.explained([*result.summary, *(details if with_evidence else ())], glossary.SYMBOLS)
+    if not with_evidence and (details or tables):
+        notes.append("For the evidence, add --evidence.")
+    say([f"\n{' '.join(notes)}"] if notes else [], "dim")
 
 
 @dataclass(frozen=True)
 class Output:
-    """Where a command's result goes. Made before the work starts, so that a bad place wastes none."""
+    """Where a command's result goes. It is checked before the work starts, so that a bad place wastes none."""
 
     as_json: Json = False
     out: Out = None
     part: Part = None
+    size: Size = None
     force: Force = False
+    evidence: Evidence = False
 
-    def __post_init__(self) -> None:
+    def check(self, command: str) -> None:
+        if not (self.out or self.part or self.size):
+            return
+        from interp.report import saving
+        from interp.views.parts import check_part
+
         if self.out:
-            from interp.report.saving import check_target
+            saving.check_target(self.out, self.force)
+        saving.check_size(self.out, self.pixels)
+        suffix = self.out.suffix.lower() if self.out else ""
+        if self.part and suffix in (*saving.TABLES, *saving.IMAGES):
+            check_part(command, "table" if suffix in saving.TABLES else "figure", self.part)
+        elif self.part:
+            no_effect("--part", "an --out that is a table or an image")
 
-            check_target(self.out, self.force)
-        if self.part and (not self.out or self.out.suffix.lower() in (".json", ".html")):
-            no_effect("--part", "an --out that is a CSV file or an image")
+    @property
+    def pixels(self) -> tuple[int, int] | None:
+        if self.size is None:
+            return None
+        if not (match := re.fullmatch(r"\s*([0-9]{1,9})\s*[xX×]\s*([0-9]{1,9})\s*", self.size)):
+            raise interp.InputError(f"Cannot read the size {self.size!r}. Write it in pixels, as in 800x500.")
+        return int(match[1]), int(match[2])
 
     def show(self, result: "Result", draw: Drawing | None = None, **extra: Any) -> None:
         """It is printed even if it cannot be saved."""
         try:
             if self.out:
-                interp.save(result, self.out, part=self.part, overwrite=self.force)
+                interp.save(result, self.out, part=self.part, size=self.pixels, overwrite=self.force)
         finally:
             if self.as_json:
                 print(json.dumps(extra | result.to_dict(), indent=2, allow_nan=False))
             else:
-                print_result(result, draw)
+                print_result(result, draw, self.evidence)
         if self.out:
             tell(f"Wrote {self.out}")

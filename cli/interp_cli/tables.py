@@ -45,7 +45,7 @@ def _draw(frame: "pd.DataFrame", needs: dict[str, int], width: int) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     squeezed = sum(max(map(len, [name, *frame[name]])) + _GAP for name in frame) > width + _GAP
     for name in frame:
-        numeric = all(cell[:1] in "0123456789+-–" for cell in frame[name])
+        numeric = all(cell[:1] in "0123456789+-–<>" for cell in frame[name])
         fixed = needs[name] - _GAP if squeezed and needs[name] < _WRAPPED_WIDTH + _GAP else None
         table.add_column(text(name), justify="right" if numeric else "left", overflow="fold", width=fixed)
     for row in frame.itertuples(index=False):

@@ -78,7 +78,7 @@ def run_study(
         *keeping.sentences(moves),
     ]
     data = {"name": plan.name, "shard": shard, "failed": failed, **keeping.data(moves)}
-    return Result(plan.name, summary, {"failed": pd.DataFrame(failed)}, data)
+    return Result(plan.name, summary, {"failed": pd.DataFrame(failed)}, data, _leading=("failed",))
 
 
 @public("timing a few steps")
@@ -110,11 +110,10 @@ def plan_study(
     )
     summary = [
         f"{len(runs):,} runs, {left:,} of them still to train, in {folder.path}.",
-        (estimate if left else "") + "Analysing each run takes a second or two of one core.",
+        (estimate if left else "") + "Analysing each run takes a few seconds of one core.",
     ]
-    return Result(
-        plan.name, summary, {"runs": table}, {"name": plan.name, "runs": table, "to_train": left, "seconds": seconds}
-    )
+    data = {"name": plan.name, "runs": table, "to_train": left, "seconds": seconds}
+    return Result(plan.name, summary, {"runs": table}, data, _leading=("runs",))
 
 
 def _duration(seconds: float) -> str:
@@ -130,21 +129,23 @@ def write_report(
     *,
     jobs: int | None = None,
     part: str | None = None,
+    size: saving.Size | None = None,
     overwrite: bool = False,
     progress: OnProgress | None = None,
 ) -> Result:
     """Write the report of a study folder or of one run from what is stored, without training.
 
     By default it goes into that folder, and an earlier file that was edited or holds more is moved aside.
-    With `out`, only that file is written. For a study it may have any format of `save`, with its `part`.
+    With `out`, only that file is written. For a study it may have any format of `save`, with its `part` and `size`.
     The result's `report` is the path of the page.
     """
     own_folder = source.path if isinstance(source, Run) else None
     if isinstance(source, str | Path) and not names_a_model(source):
         own_folder = Path(source)
     target = None if out is None else Path(out)
+    saving.check_size(target, size)
     if own_folder and ((study := StudyFolder(own_folder)).exists or study.has_runs):
-        return _report_study(study, target, part, overwrite, count_workers(jobs), progress or quietly)
+        return _report_study(study, target, part, size, overwrite, count_workers(jobs), progress or quietly)
 
     moves: list[keeping.Move] = []
     if target:
@@ -159,7 +160,7 @@ def write_report(
         moves = keeping.write(target, contents.run_page(model), holds=[model.name])
     else:
         raise InputError("This model has no folder of its own. Say where its report goes with --out.")
-    summary = [f"Report: {target}", *keeping.sentences(moves)]
+    summary = [f"The report is in {target}.", *keeping.sentences(moves)]
     data = {"report": str(target), "failed": [], **keeping.data(moves)}
     return Result(f"Report on {model.name}", summary, {"failed": pd.DataFrame()}, data)
 
@@ -186,7 +187,13 @@ def _report_name(model: Adder) -> str:
 
 
 def _report_study(
-    folder: StudyFolder, out: Path | None, part: str | None, overwrite: bool, workers: int, progress: OnProgress
+    folder: StudyFolder,
+    out: Path | None,
+    part: str | None,
+    size: saving.Size | None,
+    overwrite: bool,
+    workers: int,
+    progress: OnProgress,
 ) -> Result:
     plan = folder.read_plan()
     if out is None:
@@ -199,16 +206,23 @@ def _report_study(
         files.write_atomically(out, report.page())
         return report.result(out, None)
     result = report.result(None, None)
-    saving.save(result, out, part, overwrite)
+    saving.save(result, out, part, overwrite, size)
     return result
 
 
 @public()
-def save(result: SkipValidation[Result], path: PathLike, *, part: str | None = None, overwrite: bool = False) -> None:
-    """Save a result as .json, .csv, .html, .png, .svg or .pdf.
+def save(
+    result: SkipValidation[Result],
+    path: PathLike,
+    *,
+    part: str | None = None,
+    size: saving.Size | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Save a result as .json or .html, a table as .csv, .md or .tex, or a figure as .png, .svg or .pdf.
 
-    `part` names the table for a CSV file, or the figure for an image; by default the main one.
+    `part` names the table or the figure; by default the main one. `size` is a figure's width and height, in pixels.
     """
     if not isinstance(result, Result):
         raise InputError(f"A {type(result).__name__} cannot be saved. Give the result of an analysis.")
-    saving.save(result, Path(path), part, overwrite)
+    saving.save(result, Path(path), part, overwrite, size)

@@ -1,71 +1,72 @@
 """What the report of a study, or of one run, says."""
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from interp.analysis.circuits.comparison import overlap
-from interp.report import answer, page, panels
+from interp.report import page, panels, stories
 from interp.study import overview
 from interp.study.outcomes import Measured
 from interp.study.plan import Plan
-from interp.study.predictions import OUTCOMES
 from interp.study.statistics import CellSummary
 from interp.subjects.ladder import Adder
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
 from interp.training.recipes import RunSpec, build_spec
-from interp.views import figures, glossary
+from interp.views import figures
 from interp.views.circuit_diagram import STYLES
+from interp.views.models import which_model
 from interp.views.result import Result
 from interp.views.tables import readable
 
 _MOST_FIGURE_BYTES = 12_000_000
-_MOST_SETTINGS_DRAWN = 48
+_MOST_SETTINGS_DRAWN = 12
 _RUN_COLUMNS = ["variant", "seed", "free_running", "teacher_forced", "cause"]
 
 Panels = dict[tuple[str, int], panels.Panel]  # by the cell's folder and the seed
 
 
 def study_page(plan: Plan, summaries: Sequence[CellSummary], result: Result, shown: Panels) -> str:
-    colours, settings = overview.colours(plan), []
+    colours, settings, charts = overview.colours(plan), [], defaultdict[str, list[dict[str, Any]]](list)
     for index, (label, group) in enumerate(overview.by_setting(summaries).items()):
         variants = [
             _variant(summary.cell.folder, summary.cell.marked_name, colours[summary.cell.variant])
-            | {"baseline": summary.baseline and summary.baseline.cell.folder, "differences": summary.differences}
-            | {"aids": summary.cell.aids, "answer": answer.row(summary, summaries)}
+            | {"baseline": summary.baseline and summary.baseline.cell.folder, "aids": summary.cell.aids}
             | {"errors": [outcome.row["error"] for outcome in summary.outcomes]}
             for summary in group
         ]
-        sections = overview.charts(group, colours) if index < _MOST_SETTINGS_DRAWN else {}
-        charts = {section: page.charts(result, names) for section, names in sections.items()}
-        settings.append(_setting(label, group[0].cell.spec.task.digits, variants, charts))
-    compared = shown | _beside_baselines(plan, summaries, shown)
+        settings.append(_setting(label, group[0].cell.spec.task.digits, variants))
+        if index < _MOST_SETTINGS_DRAWN:
+            for section, names in overview.charts(group, colours).items():
+                charts[section] += page.charts(result, names)
+    told = stories.stories(summaries, colours)
+    panels_shown = _within_budget(plan, shown | _beside_baselines(plan, summaries, shown))
     switch = "order" if list(plan.cells[0].setting) == ["order"] else "setting"
     return page.render(
         "study.html",
-        _script_data(switch, settings, plan.seeds, _within_budget(plan, compared)),
+        _script_data(switch, settings, plan.seeds, panels_shown, told) | {"charts": charts},
         title=plan.name,
         plan=plan,
-        has_sweep=len(settings) > 1,
+        stories=told,
         statistics=readable(result.tables["over_seeds"]),
         runs=readable(result.table[_RUN_COLUMNS].assign(variant=[s.cell.label for s in summaries for _ in s.outcomes])),
-        outcomes=Counter(sorted((prediction["outcome"] for prediction in result.predictions), key=OUTCOMES.index)),
-        shared=readable(result.tables["shared"]),
-        rescues=readable(result.tables["rescues"]),
-        lengths=readable(result.tables["lengths"]),
+        **{name: readable(result.tables[name]) for name in ("predictions", "shared", "rescues", "lengths")},
         conclusions=[found["conclusion"] for found in result.rescues],
         warnings=result.warnings,
         failed=result.failed,
         settings=_shared_settings([cell.spec for cell in plan.cells]),
+        study_file=plan.text,
         command=f"interp study {shlex.quote(plan.origin)}" if plan.origin else None,
+        how_it_was_made="This study was defined in Python. The file study.json in its folder holds every run's spec.",
     )
 
 
 def run_page(subject: Adder) -> str:
     """Laid out as a study of one variant and one seed."""
-    setting = _setting("", subject.digits, [_variant("run", subject.name, figures.MAIN)], {})
+    setting = _setting("", subject.digits, [_variant("run", subject.name, figures.MAIN)])
+    story = {"id": "story-1", "name": subject.name, "typical": {"setting": 0, "seed": 0}}
     settings: dict[str, Any] = {"digits": subject.digits}
     if isinstance(subject, Run):
         settings = _shared_settings([subject.spec])
@@ -73,27 +74,40 @@ def run_page(subject: Adder) -> str:
         settings = dict(subject.layout) | subject.config
     return page.render(
         "run.html",
-        _script_data(None, [setting], [0], {("run", 0): panels.full_panel(Measured(subject))}),
+        _script_data(None, [setting], [0], {("run", 0): panels.full_panel(Measured(subject))}, [story]),
         title=f"Inside {subject.name}",
+        about=which_model(subject),
         settings=settings,
+        study_file=None,
         command=_train_command(subject.spec) if isinstance(subject, Run) and not subject.edited else None,
+        how_it_was_made="This model was not trained by interp as it stands, so no command makes it again.",
     )
 
 
-def _script_data(switch: str | None, settings: list[dict[str, Any]], seeds: list[int], shown: Panels) -> dict[str, Any]:
+def _script_data(
+    switch: str | None, settings: list[dict[str, Any]], seeds: list[int], shown: Panels, told: list[dict[str, Any]]
+) -> dict[str, Any]:
     """`switch` is the address's key for the setting; None for one model alone."""
-    words = {"sections": panels.SECTIONS, "causes": glossary.CAUSES, "terms": glossary.TERMS, "roles": STYLES}
-    by_run = {f"{folder}/{seed}": panel for (folder, seed), panel in shown.items()}
-    return {"switch": switch, "settings": settings, "seeds": seeds, "panels": by_run, **words}
+    commonest_setting = Counter(story["typical"]["setting"] for story in told).most_common(1)[0][0]
+    return {
+        "switch": switch,
+        "settings": settings,
+        "seeds": seeds,
+        "panels": {f"{folder}/{seed}": panel for (folder, seed), panel in shown.items()},
+        "stories": [{key: story[key] for key in ("id", "name", "typical")} for story in told],
+        "playground": {"setting": commonest_setting, "seed": 0},
+        "charts": {},
+        "sections": panels.SECTIONS,
+        "roles": STYLES,
+    }
 
 
-def _setting(label: str, digits: int, variants: list[dict[str, Any]], charts: dict[str, Any]) -> dict[str, Any]:
-    examples = [panels.AVERAGE, *panels.example_problems(digits)]
-    return {"label": label, "charts": charts, "variants": variants, "examples": examples}
+def _setting(label: str, digits: int, variants: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"label": label, "variants": variants, "examples": [panels.AVERAGE, *panels.example_problems(digits)]}
 
 
 def _variant(key: str, name: str, colour: str) -> dict[str, Any]:
-    return {"id": key, "name": name, "colour": colour, "baseline": None, "differences": [], "aids": False}
+    return {"id": key, "name": name, "colour": colour, "baseline": None, "aids": False}
 
 
 def _beside_baselines(plan: Plan, summaries: Sequence[CellSummary], shown: Panels) -> Panels:
@@ -115,8 +129,8 @@ def _within_budget(plan: Plan, shown: Panels) -> Panels:
     kept, spent = {}, 0
     for key in [(cell.folder, seed) for seed in plan.seeds for cell in plan.cells if (cell.folder, seed) in shown]:
         spent += len(page.compact(shown[key]))
-        brief = {name: shown[key][name] for name in ("cause", "headline", "accuracy", "all_right", "sum")}
-        kept[key] = shown[key] if spent <= _MOST_FIGURE_BYTES else brief | {"verdict": shown[key]["verdict"][:2]}
+        brief = {name: shown[key][name] for name in ("claim", "sum", "story")}
+        kept[key] = shown[key] if spent <= _MOST_FIGURE_BYTES else brief | {"verdict": shown[key]["verdict"][:1]}
     return kept
 
 

@@ -11,12 +11,13 @@ from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
 from interp.report.privacy import without_folders
-from interp.views.result import Result, shown_tables
+from interp.views import glossary
+from interp.views.result import Chart, Result, evidence_tables, further_details, leading_tables
 from interp.views.tables import plain
 
 _ASSETS = resources.files("interp.report") / "assets"
-_SHARED_SCRIPTS = ("elements", "figures")
-_REPORT_SCRIPTS = ("address", "answer", "evidence", "model", "diagram", "playground", "terms", "report")
+_SHARED_SCRIPTS = ("elements", "figures", "terms")
+_REPORT_SCRIPTS = ("model", "address", "place", "evidence", "diagram", "playground", "report")
 _SCRIPTS = {"result.html": ("result",), "run.html": _REPORT_SCRIPTS, "study.html": _REPORT_SCRIPTS}
 
 
@@ -24,13 +25,13 @@ def figure_data(figure: Figure) -> dict[str, Any]:
     return json.loads(figure.to_json())
 
 
+def chart_data(name: str, chart: Chart) -> dict[str, Any]:
+    return {"key": name, "heading": chart.heading, "caption": chart.caption, "figures": [figure_data(chart.draw())]}
+
+
 def charts(result: Result, names: Iterable[str]) -> list[dict[str, Any]]:
     """Those of the named figures that the result has."""
-    return [
-        {"key": name, "caption": result.captions[name], "figures": [figure_data(result.figure(name))]}
-        for name in names
-        if name in result.captions
-    ]
+    return [chart_data(name, result._charts[name]) for name in names if name in result._charts]
 
 
 def compact(data: Any) -> str:
@@ -48,7 +49,11 @@ def render(template: str, data: dict[str, Any], **context: Any) -> str:
         lstrip_blocks=True,
     )
     scripts = [get_plotlyjs(), *(_asset(f"{name}.js") for name in (*_SHARED_SCRIPTS, *_SCRIPTS[template]))]
-    trusted = {"css": Markup(_asset("page.css")), "data": Markup(compact(data)), "scripts": map(Markup, scripts)}
+    trusted = {
+        "css": Markup(_asset("page.css")),
+        "data": Markup(compact(data | {"terms": glossary.TERMS})),
+        "scripts": map(Markup, scripts),
+    }
     return environment.get_template(template).render(**trusted, **context)
 
 
@@ -57,5 +62,16 @@ def _asset(name: str) -> str:
 
 
 def result_page(result: Result) -> str:
-    data = {"charts": charts(result, result.captions)}
-    return render("result.html", data, title=result.title, summary=result.summary, tables=shown_tables(result))
+    """Its main figure follows the first sentence, or the worked sum that the first sentences lead up to."""
+    has_a_sum = len(result.summary) > 2 and "\n" in result.summary[2]
+    return render(
+        "result.html",
+        {"charts": charts(result, result.captions)},
+        title=result.title,
+        about=result.about,
+        summary=result.summary,
+        lead_length=3 if has_a_sum else 1,
+        leading=leading_tables(result),
+        details=further_details(result),
+        tables=evidence_tables(result),
+    )

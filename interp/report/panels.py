@@ -1,5 +1,6 @@
 """Everything that the report shows about one run, as plain data that the page's script lays out."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -14,11 +15,12 @@ from interp.analysis.internals.probes import probe
 from interp.analysis.stats import Share
 from interp.errors import InputError
 from interp.report import playground
-from interp.report.page import charts, figure_data
+from interp.report.page import chart_data, charts, figure_data
 from interp.study.outcomes import Measured
 from interp.subjects.ladder import require
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
+from interp.subjects.networks.sites import Site
 from interp.task.marking import mark
 from interp.task.problems import Problems
 from interp.views import (
@@ -32,34 +34,37 @@ from interp.views import (
     patching,
     probes,
     program,
+    where,
 )
 from interp.views import influence as influence_view
 from interp.views import rules as rules_view
 from interp.views import verdict as verdict_view
 from interp.views.attention_maps import maps_figure
-from interp.views.causes import headline
+from interp.views.causes import NEARLY_ALWAYS, gist, headline
 from interp.views.models import notes
-from interp.views.words import share_of
+from interp.views.words import percent, with_interval
 
 Panel = dict[str, Any]
 
-AVERAGE = "average"
+AVERAGE = "the average over many sums"
 # Longer problems are probed at the patched column only.
 _PROBE_ALL_COLUMNS_UP_TO = 5
 
-# The evidence that decides each verdict, which the page shows first.
-_LEADING = {
-    "future-leak": ("attention", "patching"),
-    "order-blind": ("influence", "attention"),
-    "place-confusion": ("influence", "attention"),
-    "column-mixup": ("influence", "attention"),
-    "unlearned-column": ("columns", "attention", "influence"),
-    "carry": ("depth", "columns", "patching"),
-    "malformed": ("depth",),
-    "blind-spot": ("rules",),
+# The figures that show each verdict best, by section and name. The page shows the first two that a run has.
+_MAP, _INFLUENCE = ("attention", "maps"), ("influence", "influence")
+_TELLING = {
+    "none": [("circuit", "circuit")],
+    "future-leak": [_MAP, _INFLUENCE],
+    "order-blind": [_INFLUENCE, _MAP],
+    "place-confusion": [_INFLUENCE, _MAP],
+    "column-mixup": [_INFLUENCE, _MAP],
+    "unlearned-column": [("columns", "column"), _MAP],
+    "carry": [("depth", "sum-below"), ("where", "where"), ("depth", "depth")],
 }
+_TELLING_OTHERWISE = [("columns", "column"), ("depth", "depth")]
 SECTIONS = {
     "rules": "Where errors gather",
+    "where": "The part at fault",
     "lengths": "Longer sums",
     "circuit": "Circuit",
     "comparison": "What differs from the baseline",
@@ -86,28 +91,35 @@ def example_problems(digits: int) -> list[str]:
     ]
 
 
-def _example(network: Network, found: Attention) -> dict[str, Any]:
-    """An attention map as one figure per head, for the page to arrange."""
-    caption = attention.show(network, found).captions["attention"]
-    worked = None
+def _maps(network: Network, found: Attention, heads: Sequence[Site]) -> dict[str, Any]:
+    """An attention map as one figure per head, for the page to arrange. Its sum is the true one, as the map's is."""
+    chart, worked = attention.show(network, found)._charts["attention"], None
     if not found.averaged:
-        worked = asdict(mark(found.problems, network.answer(found.problems), network.order).worked(0))
-    maps = [figure_data(maps_figure(found, [head], 1)) for head in found.strongest(attention.MOST_HEADS)]
-    return {"sum": worked, "key": "maps", "caption": caption, "figures": maps}
+        worked = asdict(mark(found.problems, network.answer(found.problems), network.order).worked(0)) | {"said": None}
+    maps = [figure_data(maps_figure(found, [head], 1)) for head in heads]
+    return {"sum": worked, "key": "maps", "heading": chart.heading, "caption": chart.caption, "figures": maps}
 
 
 def brief_panel(measured: Measured) -> Panel:
     """The verdict alone, which is quick to make."""
-    verdict = measured.verdict
-    claim = f"Verdict: {verdict.cause}. {headline(verdict)}"
+    verdict, context, adder = measured.verdict, measured.context, measured.adder
+    accuracy = verdict.seen.accuracy
+    harder = " It fails some that were built to be hard." if verdict.accounts and accuracy.value == 1 else ""
+    claim = f"This run gets {percent(accuracy.value)} of sums right.{harder} {headline(verdict)}"
     return {
-        "cause": verdict.cause,
-        "headline": headline(verdict),
+        "gist": gist(verdict),
+        "claim": claim,
         "sum": asdict(verdict.example[1]) if verdict.example else None,
-        "accuracy": share_of(verdict.seen.accuracy),
-        "all_right": verdict.seen.accuracy.value == 1,
-        "verdict": [claim, *verdict_view.all_evidence(verdict, measured.context), *notes([measured.adder])],
+        "story": [*(verdict_view.best_evidence(verdict, context) if verdict.accounts else ()), *notes([adder])],
+        "verdict": [
+            f"The verdict is {verdict.cause}. Its accuracy is {with_interval(accuracy)}.",
+            *verdict_view.all_evidence(verdict, context),
+        ],
     }
+
+
+def _works(measured: Measured) -> bool:
+    return measured.verdict.seen.accuracy.value >= NEARLY_ALWAYS
 
 
 def full_panel(measured: Measured) -> Panel:
@@ -121,15 +133,21 @@ def full_panel(measured: Measured) -> Panel:
         "columns": _section(
             list(breakdown.column_sentences(errors)), charts(errors_shown, ["column", "difference", "digits"])
         ),
-        "influence": _section(mapped.summary, charts(mapped, ["influence"])),
+        "influence": _section(mapped.summary + mapped.details, charts(mapped, ["influence"])),
     }
     panel = brief_panel(measured)
-    panel |= {"model": playground.model_data(adder), "leading": _LEADING.get(verdict.cause, ()), "sections": sections}
+    panel |= {"model": playground.model_data(adder), "sections": sections}
+    panel["telling"] = _TELLING["none"] if _works(measured) else _TELLING.get(verdict.cause, _TELLING_OTHERWISE)
+    if graded := where.charts(measured.context.where):
+        sections["where"] = _section(
+            list(where.in_full(measured.context.where)), [chart_data("where", graded["where"])]
+        )
     if rules := [finding.rule for finding in verdict.with_rules if finding.rule]:
         sections["rules"] = _section(list(map(rules_view.with_its_name, rules)), [])
     if measured.lengths:
         by_length = lengths.show(adder, measured.lengths)
         sections["lengths"] = _section(by_length.summary, charts(by_length, ["lengths"]))
+        panel["story"], panel["telling"] = [*panel["story"], *by_length.summary], [("lengths", "lengths")]
     for name, section in _INSIDE.items():
         try:
             sections[name] = section(require(adder, Network, SECTIONS[name]), measured, panel)
@@ -145,30 +163,36 @@ def full_panel(measured: Measured) -> Panel:
 def _attention(network: Network, measured: Measured, panel: Panel) -> dict[str, Any]:
     average, texts = attention_map(network), example_problems(network.digits)
     writable = network.layout.expresses(Problems.parse(texts, network.digits))
-    panel["examples"] = {AVERAGE: _example(network, average)} | {
-        text: _example(network, attention_map(network, text)) if fits else None
-        for text, fits in zip(texts, writable, strict=True)
-    }
+    examples = [
+        average,
+        *(attention_map(network, text) if fits else None for text, fits in zip(texts, writable, strict=True)),
+    ]
+    panel["examples"] = [found and _maps(network, found, found.strongest(attention.MOST_HEADS)) for found in examples]
+    ahead = measured.context.looks_ahead
+    panel["telling_map"] = _maps(network, average, [ahead[0] if ahead else average.heads[0]])
     return _section(attention.findings(average), charts(attention.show(network, average), ["alignment"]))
 
 
 def _probes(network: Network, measured: Measured, panel: Panel) -> dict[str, Any]:
     columns = None if network.digits <= _PROBE_ALL_COLUMNS_UP_TO else [network.digits - 1]
-    probed = probe(network, ["carry-in"], columns, at_operands=False)
-    return _section(probes.findings(probed), charts(probes.show(network, probed), ["carry-in", "carry-in-sum-9"]))
+    probed = probes.show(network, probe(network, ["carry-in"], columns, at_operands=False))
+    return _section(probed.summary + probed.details, charts(probed, ["carry-in", "carry-in-sum-9"]))
 
 
 def _patching(network: Network, measured: Measured, panel: Panel) -> dict[str, Any]:
     patched, swapped = patching.show(network, patch(network)), directions.show(network, swap_direction(network))
-    return _section(patched.summary + swapped.summary, charts(patched, ["denoising"]) + charts(swapped, ["direction"]))
+    sentences = patched.summary + patched.details + swapped.summary + swapped.details
+    return _section(sentences, charts(patched, ["denoising"]) + charts(swapped, ["direction"]))
 
 
 def _circuit(network: Network, measured: Measured, panel: Panel) -> dict[str, Any]:
     found = measured.circuit
     panel["circuit"] = playground.circuit_data(found)
     panel["roles"] = asdict(Roles.of(found))
-    section = _section(list(circuit.size_and_score(found)), charts(circuit.show(network, found), ["circuit"]))
-    return section | {"after": list(program.sentences(found))}
+    read = list(program.sentences(found))
+    if _works(measured) and not measured.lengths:  # It has no fault to speak of, so its story is its algorithm.
+        panel["story"], panel["sum"] = [*read[:2], *notes([network])], None
+    return _section([*read, *circuit.size_and_score(found)], charts(circuit.show(network, found), ["circuit"]))
 
 
 # The sections that open the network. Each may also add to the rest of the panel.

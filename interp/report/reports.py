@@ -78,8 +78,10 @@ def examine_study(
                 outcome = Outcome(row(cell, seed, run, {}, found.reason.replace(str(path), run)))
             else:
                 measures = row(cell, seed, run, found["measures"], None)
-                outcome = Outcome(measures, found["curve"], found["links"], found["traits"])
-                shown[cell.folder, seed] = found["panel"]
+                panel = shown[cell.folder, seed] = found["panel"]
+                outcome = Outcome(
+                    measures, found["curve"], found["links"], panel["gist"], "sections" in panel, found["traits"]
+                )
             outcomes[cell.folder].append(outcome)
     return StudyReport(plan, statistics.summarise(plan, outcomes), shown)
 

@@ -1,4 +1,4 @@
-"""Saving a result as JSON, CSV, HTML or an image, by the file's extension."""
+"""Saving a result as JSON, a table, a page or an image, by the file's extension."""
 
 import os
 import shutil
@@ -8,14 +8,18 @@ from pathlib import Path
 from plotly.graph_objects import Figure
 
 from interp import files
-from interp.errors import InputError, choose
+from interp.errors import InputError, check_range, choose
 from interp.report.page import result_page
 from interp.views.result import Result
-from interp.views.tables import to_csv
+from interp.views.tables import to_csv, to_latex, to_markdown
 
-_IMAGES = (".png", ".svg", ".pdf")
-_FORMATS = (".json", ".csv", ".html", *_IMAGES)
+TABLES = {".csv": to_csv, ".md": to_markdown, ".tex": to_latex}
+IMAGES = (".png", ".svg", ".pdf")
+_FORMATS = (".json", ".html", *TABLES, *IMAGES)
 _IMAGE_WIDTH = 720
+_LEAST_PIXELS, _MOST_PIXELS = 100, 5000
+
+Size = tuple[int, int]  # the width and the height, in pixels
 
 
 def check_target(path: Path, overwrite: bool, formats: tuple[str, ...] = _FORMATS) -> None:
@@ -28,22 +32,30 @@ def check_target(path: Path, overwrite: bool, formats: tuple[str, ...] = _FORMAT
         parent = next(folder for folder in path.resolve().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"Cannot write to {path}: {parent} is not a writable folder. Choose another place with --out.")
-    if path.suffix.lower() in _IMAGES:
+    if path.suffix.lower() in IMAGES:
         _find_chrome()
 
 
-def save(result: Result, path: Path, part: str | None, overwrite: bool) -> None:
+def check_size(path: Path | None, size: Size | None) -> None:
+    if size and not (path and path.suffix.lower() in IMAGES):
+        raise InputError(f"A size is only for an image. Leave it out, or save as {', '.join(IMAGES)}.")
+    for pixels in size or ():
+        check_range("An image's width or height", pixels, _LEAST_PIXELS, _MOST_PIXELS)
+
+
+def save(result: Result, path: Path, part: str | None, overwrite: bool, size: Size | None = None) -> None:
     check_target(path, overwrite)
+    check_size(path, size)
     content: str | bytes
     match path.suffix.lower():
         case ".json":
             content = result.to_json() + "\n"
-        case ".csv":
-            content = to_csv(result.tables[choose("table", part, result.tables)] if part else result.table)
+        case suffix if suffix in TABLES:
+            content = TABLES[suffix](result.tables[choose("table", part, result.tables)] if part else result.table)
         case ".html":
             content = result_page(result)
         case suffix:
-            content = _image(result.figure(part), suffix[1:])
+            content = _image(result.figure(part), suffix[1:], size)
     files.write_atomically(path, content)
 
 
@@ -62,12 +74,13 @@ def _find_chrome() -> str:
     return str(found)
 
 
-def _image(figure: Figure, kind: str) -> bytes:
+def _image(figure: Figure, kind: str, size: Size | None) -> bytes:
     import kaleido
 
     sizes = figure.layout.meta or {}
-    width = sizes.get("max_width", max(_IMAGE_WIDTH, sizes.get("min_width", 0)))
-    options = {"format": kind, "width": width, "height": figure.layout.height, "scale": 2 if kind == "png" else 1}
+    width, height = size or (sizes.get("max_width", max(_IMAGE_WIDTH, sizes.get("min_width", 0))), figure.layout.height)
+    figure.update_layout(width=width, height=height)
+    options = {"format": kind, "width": width, "height": height, "scale": 2 if kind == "png" else 1}
     # Unless told otherwise, kaleido fetches MathJax from the network.
     chrome = _find_chrome()
     try:

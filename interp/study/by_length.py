@@ -11,8 +11,8 @@ from interp.views import figures
 from interp.views.lengths import by_length_figure
 
 CAPTION = (
-    "Exact match on up to 500 uniform problems at each length, a line for each seed. The first variant was trained "
-    "on the shaded lengths."
+    "There is a line for each seed. The first variant was trained on the shaded lengths. Free-running, averaged over "
+    "up to 500 sums at each length."
 )
 
 

@@ -60,6 +60,8 @@ class Outcome:
     row: dict[str, Any]
     curve: Sequence[Sequence[float]] = ()  # the log steps, and the free-running accuracy at each
     links: Sequence[str] = ()  # the attention links of its circuit, if one was found
+    gist: str = ""  # what it does, in a few words
+    has_figures: bool = False
     traits: Mapping[str, Sequence[str] | None] = field(default_factory=dict)  # see `traits`
 
 

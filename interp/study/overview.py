@@ -12,17 +12,17 @@ from interp.errors import shorten
 from interp.study import by_length, sharing, statistics
 from interp.study.plan import Plan, describe
 from interp.study.statistics import CellSummary
-from interp.views import figures, rescue
+from interp.views import basis, figures, rescue
 from interp.views.result import Chart, Result
-from interp.views.words import percent
+from interp.views.words import percent, percents, points
 
 _MOST_CURVES = 20
 _MOST_LISTED = 10
 _BARS_CAPTION = (
-    "Mean exact match on held-out problems, with a dot for each seed. Solid bars are free-running: the model "
-    "writes its own answer. Hatched bars are teacher-forced; the two differ only if it can see the future."
+    "The share of held-out problems that are wholly right, averaged over many sums and over the seeds. Free-running "
+    "and teacher-forced scores differ only if a model can see later tokens."
 )
-_CURVES_CAPTION = f"Free-running accuracy through training, a line for each seed (up to {_MOST_CURVES})."
+_CURVES_CAPTION = f"There is a line for each seed, up to {_MOST_CURVES}. {basis.free()}"
 
 
 def colours(plan: Plan) -> dict[str, str]:
@@ -43,14 +43,18 @@ def charts(summaries: Sequence[CellSummary], palette: dict[str, str]) -> dict[st
     lead, suffix = (f"All seeds, {setting}. ", f" {setting}") if setting else ("All seeds. ", "")
     variants = [summary for summary in summaries if not summary.cell.aids]  # A rescue's cells are drawn apart.
     main = {
-        f"accuracy{suffix}": Chart(lead + _BARS_CAPTION, partial(_accuracy_bars, variants, palette)),
-        f"learning{suffix}": Chart(lead + _CURVES_CAPTION, partial(_learning_curves, variants, palette)),
+        f"accuracy{suffix}": Chart("Accuracy", lead + _BARS_CAPTION, partial(_accuracy_bars, variants, palette)),
+        f"learning{suffix}": Chart(
+            "Accuracy through training", lead + _CURVES_CAPTION, partial(_learning_curves, variants, palette)
+        ),
     }
     lengths = {}
     if measured := by_length.measured(variants):
-        lengths[f"lengths{suffix}"] = Chart(lead + by_length.CAPTION, partial(by_length.figure, measured, palette))
+        lengths[f"lengths{suffix}"] = Chart(
+            "Accuracy by length", lead + by_length.CAPTION, partial(by_length.figure, measured, palette)
+        )
     rescued = {summary.cell.variant: summary.rescue for summary in variants if summary.rescue}
-    rescues = {f"rescue {name}{suffix}": rescue.chart(rescued[name], f"{lead}Rescuing {name}. ") for name in rescued}
+    rescues = {f"rescue {name}{suffix}": rescue.chart(name, rescued[name], lead) for name in rescued}
     return {"charts": main, "length-charts": lengths, "rescue-charts": rescues}
 
 
@@ -61,7 +65,7 @@ def _statistics_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
         stats, count = summary.statistics(), len(summary.finished)
         gap, (low, high) = stats["difference"], stats["difference_interval"]
         middle = stats["median_steps_to_99"]
-        difference = "–" if math.isnan(gap) else f"{100 * gap:+z.1f}"
+        difference = "–" if math.isnan(gap) else points(gap)
         rows.append(
             {
                 "variant": summary.cell.label,
@@ -70,13 +74,28 @@ def _statistics_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
                 "seeds at 99%": "{} of {} ({:.0%} to {:.0%})".format(
                     stats["succeeded"], count, *stats["succeeded_interval"]
                 ),
-                "points from baseline": difference
-                + ("" if math.isnan(low) else f" ({100 * low:+z.1f} to {100 * high:+z.1f})"),
+                "points from baseline": difference + ("" if math.isnan(low) else f" ({points(low)} to {points(high)})"),
                 "steps to 99%": f"{f'{middle:,}' if middle else 'never'} ({stats['reached_99']} of {count} got there)",
                 "share a circuit": f"{stats['share_a_circuit']} of {stats['circuits']}"
                 if stats["circuits"] > 1
                 else "–",
                 "causes": ", ".join(f"{cause} ×{times}" for cause, times in stats["causes"].items()) or "–",
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _findings_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
+    """The answer in the terminal. The cells that a rescue adds have a table of their own."""
+    rows = []
+    for summary in (summary for summary in summaries if not summary.cell.aids):
+        gist, seeds = next(iter(summary.gists.items()), ("it failed to train", len(summary.outcomes)))
+        rows.append(
+            {
+                "variant": summary.cell.label,
+                "accuracy": percents(row["free_running"] for row in summary.finished) if summary.finished else "–",
+                "what it does": f"{gist} ({seeds} of {len(summary.outcomes)} seeds)",
+                "prediction": ", ".join(found["outcome"] for found in summary.predictions()) or "–",
             }
         )
     return pd.DataFrame(rows)
@@ -92,7 +111,7 @@ def overview(
     failed = [{key: row[key] for key in ("variant", "seed", "run", "error")} for row in rows if row["error"]]
     judged = [(summary, found) for summary in summaries for found in summary.predictions()]
     warnings = statistics.warnings(plan, summaries)
-    where = f" Report: {paths['report']}" if paths["report"] else ""
+    where = f" The report is in {paths['report']}." if paths["report"] else ""
     summary = [
         f"{len(rows) - len(failed):,} of {len(rows):,} runs finished.{where}",
         *keeping.sentences(moves),
@@ -103,7 +122,8 @@ def overview(
         {"variant": summary.cell.label, **{k: found[k] for k in ("expected", "outcome", "evidence")}}
         for summary, found in judged
     ]
-    tables = {"runs": runs, "over_seeds": _statistics_table(summaries), "predictions": pd.DataFrame(predictions)}
+    tables = {"runs": runs, "findings": _findings_table(summaries), "over_seeds": _statistics_table(summaries)}
+    tables["predictions"] = pd.DataFrame(predictions)
     rescues = [(summary.cell, summary.rescue) for summary in summaries if summary.rescue]
     tables["rescues"] = pd.DataFrame(rescue.row(cell.label, found) for cell, found in rescues)
     tables["shared"] = pd.DataFrame(row for each in summaries for row in sharing.rows(each.cell.label, each.outcomes))
@@ -125,7 +145,7 @@ def overview(
     }
     sections = [each for group in by_setting(summaries).values() for each in charts(group, colours(plan)).values()]
     drawn = {name: chart for section in sections for name, chart in section.items()}
-    return Result(plan.name, summary, tables, data, drawn, ("runs", "shared"))
+    return Result(plan.name, summary, tables, data, drawn, ("runs",), _leading=("findings", "lengths"))
 
 
 def _accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) -> go.Figure:
@@ -134,15 +154,15 @@ def _accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) ->
         hatching = {"pattern": {"shape": "/", "size": 5, "solidity": 0.35}} if measure == "teacher_forced" else {}
         places = [place + shift for place in range(len(summaries))]
         scores = [[row[measure] for row in summary.finished] for summary in summaries]
-        bars, dots = figures.means_and_dots(places, scores, {"color": shades, **hatching})
+        bars, dots = figures.means_and_dots(places, scores, {"color": shades, **hatching}, measure.replace("_", "-"))
         means = [f"{measure.replace('_', '-')}: {percent(summary.mean(measure))}" for summary in summaries]
         seeds = [f"seed {row['seed']}: {percent(row[measure])}" for summary in summaries for row in summary.finished]
         traces.append(bars.update(width=0.34, hovertext=means, hoverinfo="text"))
-        traces.append(dots.update(hovertext=seeds, hoverinfo="text"))
+        traces.append(dots.update(hovertext=seeds, hoverinfo="text", showlegend=bool(hatching)))
     names = [shorten(summary.cell.marked_name, figures.LONGEST_NAME) for summary in summaries]
-    x = {"title": "exact match", "showgrid": True, **figures.SHARE_AXIS}
+    x = {"title": "accuracy", "showgrid": True, **figures.SHARE_AXIS}
     y = {"range": [len(names) - 0.5, -0.5], "showgrid": False, **figures.ticks(names)}
-    return figures.figure(traces, x, y, max(300, 80 + 44 * len(names)), showlegend=False, barmode="overlay")
+    return figures.figure(traces, x, y, max(300, 80 + 44 * len(names)), showlegend=True, barmode="overlay")
 
 
 def _learning_curves(summaries: Sequence[CellSummary], palette: dict[str, str]) -> go.Figure:

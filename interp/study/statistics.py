@@ -42,6 +42,11 @@ class CellSummary:
         return dict(Counter(row["cause"] for row in self.finished).most_common())
 
     @property
+    def gists(self) -> dict[str, int]:
+        """What its runs do, with the commonest first."""
+        return dict(Counter(outcome.gist for outcome in self.outcomes if outcome.gist).most_common())
+
+    @property
     def differences(self) -> list[str]:
         """Exactly what differs from the baseline's spec."""
         changed = self.baseline.cell.spec.differences(self.cell.spec) if self.baseline else {}

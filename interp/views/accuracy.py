@@ -29,10 +29,12 @@ def _attempts_table(found: Attempts) -> pd.DataFrame:
 
 def show_attempts(adder: Adder, by_length: Sequence[Attempts]) -> Result:
     table = pd.concat(map(_attempts_table, by_length)).sort_index()
-    summary = [f"{table['correct'].sum()} of {len(table)} right, free-running. Answers are shown highest digit first."]
+    summary = [f"It gets {table['correct'].sum()} of {len(table)} right. The answers are shown highest digit first."]
     if not all(found.free_running.well_formed.all() and found.teacher_forced.well_formed.all() for found in by_length):
-        summary.append("? is a token that is no digit; … is an answer that did not end in place.")
-    return Result(f"Answers of {adder.name}", summary, {"predictions": table}, {"predictions": table})
+        summary.append("A ? is a token that is no digit, and … marks an answer that did not end in place.")
+    return Result(
+        f"Answers of {adder.name}", summary, {"predictions": table}, {"predictions": table}, _leading=("predictions",)
+    )
 
 
 def show(adder: Adder, found: Accuracy) -> Result:
@@ -43,14 +45,18 @@ def show(adder: Adder, found: Accuracy) -> Result:
         for name, share in shares.items()
     )
     how_many = f"all {total:,}" if found.exhaustive else f"{total:,}"
-    summary = [f"Exact match on {how_many} {described}."]
+    summary = [f"{adder.name} gets {words.percent(found.free_running.value)} right, of {how_many} {described}."]
     if found.teacher_forced.low > found.free_running.high:
-        summary.append("Teacher forcing shows this model the answer. Free-running is the score that counts.")
+        summary.append(
+            "When it is shown the whole right answer, as in training, it gets "
+            f"{words.percent(found.teacher_forced.value)}. "
+            "Only the first score counts, since there it writes the answer itself."
+        )
     data = {"problems": total, "population": described, "hint": None if adder.hint == "none" else adder.hint}
     data |= {name: share.value for name, share in shares.items()}
     data |= {f"{name}_interval": [share.low, share.high] for name, share in shares.items()}
-    caption = "Exact match when the model writes its own answer, and when each digit follows the right ones."
-    charts = {"accuracy": Chart(caption, lambda: _bars(table))}
+    caption = f"The share of wholly right answers, free-running and teacher-forced, averaged over {total:,} sums."
+    charts = {"accuracy": Chart("Accuracy", caption, lambda: _bars(table))}
     return Result(f"Accuracy of {adder.name}", summary, {"accuracy": table}, data, charts)
 
 

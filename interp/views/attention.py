@@ -1,5 +1,6 @@
 """The attention map."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
@@ -7,27 +8,36 @@ import plotly.graph_objects as go
 
 from interp.analysis.internals.attention import Attention
 from interp.subjects.networks.network import Network
-from interp.views import figures
+from interp.views import basis, figures
 from interp.views.attention_maps import maps_figure
 from interp.views.result import Chart, Result
+from interp.views.words import joined, percent, percents, places
 
 MOST_HEADS = 16  # that are drawn
+# A head picks a column out if its attention there is this far along the way from an even share to all of it.
+_PICKS_OUT = 1 / 3
+_MOSTLY = 0.5
 
 
 def show(network: Network, found: Attention) -> Result:
     reading = (
-        "Each row is a position, and shades where it looks. Orange boxes mark the operand digits of the column "
-        "that the row predicts; anything above the dotted diagonal is the future."
+        "Each row is a token, and its shades show where the head looks from there. Orange boxes mark the two digits "
+        "that the row needs for the next digit of the answer. Anything above the dotted diagonal is a later token."
     )
+    how = basis.forced(len(found.problems))
+    if not found.averaged:
+        how = f"Teacher-forced, on the one sum {found.problems.texts()[0]}. The digits after = are the true answer."
     heads, drawn = found.strongest(MOST_HEADS), found.alignment
     if len(heads) < len(found.heads):
         reading += f" These are the {len(heads)} best aligned of {len(found.heads)} heads."
         chosen = pd.MultiIndex.from_frame(drawn[["layer", "head"]]).isin([(head.layer, head.head) for head in heads])
         drawn = drawn[chosen]
     charts = {
-        "attention": Chart(f"Attention {_about(found)}. {reading}", partial(maps_figure, found, heads, 2)),
+        "attention": Chart("Where each head looks", f"{reading} {how}", partial(maps_figure, found, heads, 2)),
         "alignment": Chart(
-            "The attention that each column pays to its own two operand digits, beside what uniform attention gives.",
+            "How well each head lines up the columns",
+            "The share of a head's attention that goes to a column's own two digits, as that column is written. The "
+            f"last row is what looking at every token equally would give. {how}",
             partial(_alignment_figure, drawn),
         ),
     }
@@ -38,37 +48,50 @@ def show(network: Network, found: Attention) -> Result:
         {"column": column, "query": found.positions.queries[column], "keys": found.positions.operands(column)}
         for column in range(found.positions.digits)
     ]
-    summary = [f"Teacher-forced attention, {_about(found)}.", *findings(found)]
+    title, summary = f"Attention of {network.name}", findings(found)
     if len(heads) == len(found.heads):
-        return Result(f"Attention of {network.name}", summary, tables, data, charts)
-    return Result(f"Attention of {network.name}", summary, tables | {"strongest": drawn}, data, charts, tuple(tables))
-
-
-def _about(found: Attention) -> str:
-    return f"averaged over {len(found.problems):,} problems" if found.averaged else f"on {found.problems.texts()[0]}"
+        return Result(title, summary, tables, data, charts, details=[how])
+    return Result(title, summary, tables | {"strongest": drawn}, data, charts, tuple(tables), details=[how])
 
 
 def findings(found: Attention) -> list[str]:
-    weakest = next(found.best_heads.nsmallest(1, "mass").itertuples())
-    sentences = [
-        f"The least aligned column is {weakest.column}: its best head, L{weakest.layer}H{weakest.head}, puts "
-        f"{weakest.mass:.2f} on the column's operands, where uniform attention gives {weakest.uniform:.2f}."
-    ]
-    if len(found.heads) > MOST_HEADS:
-        means = found.alignment.groupby(["layer", "head"])["mass"].mean()
-        layer, head = means.idxmax()
-        sentences.append(f"Over all columns, the best aligned head is L{layer}H{head}, with {means.max():.2f}.")
-    boldest = next(found.future.nlargest(1, "mass").itertuples())
+    """Which heads line up the columns. A head that mostly looks ahead matters more, and comes first."""
+    sentences, boldest = list(_columns(found)), next(found.future.nlargest(1, "mass").itertuples())
     if boldest.mass > 0:
-        sentences.append(
-            f"L{boldest.layer}H{boldest.head} puts {boldest.mass:.2f} on future positions (uniform: "
-            f"{boldest.uniform:.2f}), which are not there when the model writes its own answer."
+        ahead = (
+            f"L{boldest.layer}H{boldest.head} gives {percent(boldest.mass)} of its attention to later "
+            "tokens. Those are "
+            "there in training, but not when the model writes its own answer."
         )
-    return sentences
+        sentences.insert(0 if boldest.mass > _MOSTLY else len(sentences), ahead)
+    return sentences if found.averaged else [f"On {found.problems.texts()[0]}: {sentences[0]}", *sentences[1:]]
+
+
+def _columns(found: Attention) -> Iterator[str]:
+    best = found.best_heads.assign(name=lambda rows: "L" + rows["layer"].astype(str) + "H" + rows["head"].astype(str))
+    picks_out = best["mass"] >= best["uniform"] + _PICKS_OUT * (1 - best["uniform"])
+    lined_up, missed = best[picks_out], best[~picks_out]
+    if len(lined_up):
+        by_head = {name: places(rows["column"]) for name, rows in lined_up.groupby("name", sort=False)}
+        if len(by_head) == 1 and missed.empty:
+            claim = f"{next(iter(by_head))} lines up the columns"
+        else:
+            claim = joined([f"{name} lines up {columns}" for name, columns in by_head.items()])
+        yield (
+            f"{claim}. As the model writes a column, {'this head gives' if len(by_head) == 1 else 'these heads give'} "
+            f"{percents(lined_up['mass'])} of the attention to that column's two digits. Looking at every token "
+            f"equally would give {percents(lined_up['uniform'])}."
+        )
+    if len(missed):
+        yield (
+            f"No head lines up {places(missed['column']) if len(lined_up) else 'the columns'}. The best gives the two "
+            f"digits that are needed {percents(missed['mass'])} of its attention, and looking at every token equally "
+            f"would give {percents(missed['uniform'])}."
+        )
 
 
 def _alignment_figure(alignment: pd.DataFrame) -> go.Figure:
     heads = alignment.assign(name="L" + alignment["layer"].astype(str) + "H" + alignment["head"].astype(str))
     grid = heads.pivot_table("mass", "name", "column", sort=False)
-    grid.loc["uniform"] = alignment.groupby("column")["uniform"].first()
-    return figures.heatmap(grid, "column", None)
+    grid.loc["equal"] = alignment.groupby("column")["uniform"].first()
+    return figures.heatmap(grid, "column", None, shares=True)

@@ -22,7 +22,7 @@ def maps_figure(found: Attention, heads: Sequence[Site], across: int) -> go.Figu
     side = min(1100, max(240, size * step))
     marks = figures.ticks(found.labels, most=side // step)
     axis = marks | {"showgrid": False, "zeroline": False, "tickfont": {"size": 11}, "constrain": "domain"}
-    height, ends = down * (side + 85), [-0.5, size - 0.5]
+    height, ends = 22 + down * (side + 85), [-0.5, size - 0.5]
     traces, axes, titles = [], {}, []
     for index, head in enumerate(heads):
         row, place = divmod(index, across)
@@ -48,7 +48,8 @@ def maps_figure(found: Attention, heads: Sequence[Site], across: int) -> go.Figu
             {"text": f"<b>{head.label}</b>", "x": 0.5, "y": 1, "yanchor": "bottom", "showarrow": False}
             | {"xref": f"x{suffix} domain", "yref": f"y{suffix} domain"}
         )
-    bar = {"thickness": 8, "outlinewidth": 0, "len": 200, "lenmode": "pixels", "xpad": 2}
+    bar = {"thickness": 8, "outlinewidth": 0, "len": 200, "lenmode": "pixels", "xpad": 2, "tickformat": ".0%"}
+    traces[-1].update(showlegend=True, name="the digits that are needed")
     return figures.figure(
         traces,
         {},
@@ -56,7 +57,9 @@ def maps_figure(found: Attention, heads: Sequence[Site], across: int) -> go.Figu
         height,
         annotations=titles,
         coloraxis={"colorscale": figures.SEQUENTIAL, "cmin": 0, "cmax": 1, "colorbar": bar},
-        margin={"l": 32, "r": 10, "t": 28, "b": 52},
+        margin={"l": 32, "r": 10, "t": 50, "b": 52},
+        showlegend=True,
+        legend={"orientation": "h", "yref": "container", "yanchor": "top", "y": 1, "x": 0},
         meta={"min_width": across * (side + 85), "max_width": across * (side + 105)},
         **axes,
     )

@@ -4,7 +4,7 @@ from functools import partial
 
 from interp.analysis.internals.attribution import Attribution, Lens
 from interp.subjects.networks.network import Network
-from interp.views import figures
+from interp.views import basis, figures
 from interp.views.result import Chart, Result
 from interp.views.tables import with_labels
 from interp.views.words import percent
@@ -15,10 +15,18 @@ _MORE_THAN_ROUNDING = 0.01  # in logits
 def show_lens(network: Network, found: Lens) -> Result:
     table = with_labels(found.table)
     grid = table.pivot_table("accuracy", "site", "column", sort=False)
-    means = ", ".join(f"{site} {percent(accuracy)}" for site, accuracy in grid.mean(axis=1).items())
-    summary = [f"Digits right on {found.problems:,} problems, teacher-forced, if the model stopped early: {means}."]
-    caption = "How often each digit would be right if the residual stream were unembedded at this point."
-    charts = {"lens": Chart(caption, partial(figures.heatmap, grid, "column", None, shares=True))}
+    means = grid.mean(axis=1)
+    gains = means.diff().dropna()
+    summary = [f"Read straight off its last layer, {percent(means.iloc[-1])} of the digits are right."]
+    if len(gains) and gains.max() > 0:
+        site = gains.idxmax()
+        summary = [
+            f"The answer takes shape mostly at {site}. "
+            f"If the model stopped there, {percent(means[site])} of its digits "
+            f"would be right, and if it stopped one step earlier, {percent(means[site] - gains[site])}."
+        ]
+    caption = f"How often each digit would be right if the model stopped at this point. {basis.forced(found.problems)}"
+    charts = {"lens": Chart("The logit lens", caption, partial(figures.heatmap, grid, "column", None, shares=True))}
     return Result(f"Logit lens of {network.name}", summary, {"lens": table}, {"lens": table}, charts)
 
 
@@ -35,12 +43,15 @@ def show(network: Network, found: Attribution) -> Result:
     grid = found.table.pivot_table("logit", "component", "column", sort=False)
     means, limit = grid.mean(axis=1), max(float(grid.abs().max(axis=None)), 1e-6)
     summary = [
-        f"Over {found.problems:,} problems the right digit's logit leads the average digit's by {means.sum():.2f}, "
-        f"and {means.idxmax()} gives most: {means.max():.2f}. "
-        f"The parts sum to the logits to within {found.largest_error:.1e}."
+        f"{means.idxmax()} adds most to the right digit's logit, its score for coming next. It gives {means.max():.2f} "
+        f"of a total lead of {means.sum():.2f} over the average digit."
     ]
+    details = [f"Over {found.problems:,} problems, the parts sum to the logits to within {found.largest_error:.0e}."]
     if found.largest_error > _MORE_THAN_ROUNDING:
-        summary.append("That is more than rounding: something else, such as a hook, also moves the logits.")
+        summary.append(
+            "The parts miss the logits by more than rounding, so something else, such as a hook, moves them."
+        )
     caption = "What each part adds directly to the right digit's logit, relative to the average digit's."
-    charts = {"attribution": Chart(caption, partial(figures.heatmap, grid, "column", None, (-limit, limit)))}
-    return Result(title, summary, tables, data, charts)
+    draw = partial(figures.heatmap, grid, "column", None, (-limit, limit))
+    charts = {"attribution": Chart("Direct logit attribution", f"{caption} {basis.forced(found.problems)}", draw)}
+    return Result(title, summary, tables, data, charts, details=details)

@@ -12,12 +12,14 @@ from interp.analysis.behaviour.breakdown import Breakdown
 from interp.errors import shorten
 from interp.subjects.functions import FunctionAdder
 from interp.subjects.ladder import Subject
+from interp.subjects.networks.network import Network
 from interp.task.marking import KINDS, MISSING_KINDS
-from interp.views import figures, words
+from interp.views import basis, figures, words
 from interp.views.result import Chart, Result
 from interp.views.words import percent
 
 _KIND_COLOURS = ("#3b2f6b", "#9f94d1", "#000000", "#c8c8c8", "#e69f00", "#d55e00")
+_LEGENDS = {"twins": ("with the carry", "same 9s, no carry"), "teacher_forced": ("free-running", "teacher-forced")}
 _LEAST_DIGITS = 20  # on each side of a comparison
 _TIMES_AS_OFTEN = 1.25  # Something "hurts" if errors are shown to be this much commoner with it.
 
@@ -29,8 +31,8 @@ def depth_sentences(found: Breakdown) -> Iterator[str]:
         yield f"All {by_depth['problems'].sum():,} problems scored by depth are right."
         return
     yield (
-        f"Accuracy is lowest at carry depth {worst['depth']:.0f}: "
-        f"{percent(worst['accuracy'])} of {worst['problems']:,.0f}."
+        f"Accuracy is lowest at carry depth {worst['depth']:.0f}, where it gets "
+        f"{percent(worst['accuracy'])} of {worst['problems']:,.0f} problems right."
     )
     if pd.notna(worst.get("twins")):
         yield f"Twins of those problems, with the same 9s but no carry, score {percent(worst['twins'])}."
@@ -58,15 +60,16 @@ def column_sentences(found: Breakdown) -> Iterator[str]:
     }
     tested = {name: shares for name, shares in factors.items() if min(s.total for s in shares) >= _LEAST_DIGITS}
     hurting = [name for name, (hard, easy) in tested.items() if hard.low > _TIMES_AS_OFTEN * easy.high]
-    clauses = [
-        f"{name} {'hurts' if name in hurting else 'is not shown to hurt' if name in tested else 'was not tested'}"
-        for name in sorted(factors, key=lambda name: name not in hurting)
-    ]
-    where = f"{percent(share.value)} of its errors begin in {words.place(column)}"
-    yield f"{where}; {', and '.join(clauses)}."
+    yield f"Its errors begin most often in {words.place(column)}: {percent(share.value)} of them do."
+    for name in sorted(factors, key=lambda name: name not in hurting):
+        outcome = "hurts" if name in hurting else "is not shown to hurt" if name in tested else "was not tested"
+        yield f"{words.capitalised(name)} {outcome}."
     near, clear, far, narrow = (percent(share.value) for shares in factors.values() for share in shares)
     if found.near_the_edge in [tested[name] for name in hurting]:
-        yield f"A digit is wrong {near} of the time above a sum of 7, 8, 10 or 11, and {clear} above one far from 10."
+        yield (
+            f"A digit is wrong {near} of the time if the column below sums to 7, 8, 10 or 11, and {clear} if that "
+            "is far from 10."
+        )
     if found.from_afar in [tested[name] for name in hurting]:
         yield f"A digit is wrong {far} of the time if its carry came through a 9, and {narrow} if it came from a 10."
 
@@ -81,12 +84,17 @@ def asking(subject: Subject) -> dict[str, Any]:
 def show(found: Breakdown) -> Result:
     seen, errors = found.seen, found.seen.marks.errors
     population = words.population(seen.subject, seen.exhaustive)
-    summary = [f"Accuracy is {words.with_interval(seen.accuracy)} on {population}."]
-    summary += [*column_sentences(found), *depth_sentences(found)]
+    by_column, by_depth = list(column_sentences(found)), list(depth_sentences(found))
+    summary = [
+        f"{seen.subject.name} gets {percent(seen.accuracy.value)} of {population} right.",
+        *by_column[:3],
+        *by_depth[:1],
+    ]
+    details = [f"Its accuracy is {words.with_interval(seen.accuracy)}.", *by_column[3:], *by_depth[1:]]
     if any(kind in found.first_errors for kind in MISSING_KINDS):
         summary.append("The columns are scored only on the problems that got an answer.")
     if seen.at_each_depth:
-        summary.append("Depths are scored on problems built for each depth; all else is on the uniform ones.")
+        details.append("Each depth is scored on problems that were built for it, and all else on uniform ones.")
     kinds = pd.DataFrame(found.first_errors.items(), columns=["kind", "errors"])
     kinds["share"] = kinds["errors"] / (errors or np.nan)
     examples = [asdict(worked) for worked in found.wrong_sums]
@@ -126,71 +134,79 @@ def show(found: Breakdown) -> Result:
             tables[name] = tables[name].drop(columns=["correct", "accuracy", "low", "high"], errors="ignore")
             data[name] = tables[name].assign(correct=None, accuracy=None, low=None, high=None)
         data |= {"accuracy": None, "accuracy_interval": None}
-        summary, charts = (
-            [words.no_right_rows(seen.accuracy.total)],
-            {name: charts[name] for name in ("errors", "difference") if name in charts},
-        )
+        summary, details = [words.no_right_rows(seen.accuracy.total)], []
+        charts = {name: charts[name] for name in ("errors", "difference") if name in charts}
         unshown += ("by_column", "by_sum_below")
-    return Result(title, [*summary, *seen.subject.hints], tables, data, charts, unshown)
+    return Result(title, [*summary, *seen.subject.hints], tables, data, charts, unshown, details=details)
 
 
 def _charts(found: Breakdown) -> dict[str, Chart]:
-    by_column = (
-        "How often each answer digit is right, free-running; column 0 is the ones. Guessing scores 10%, and "
-        "about 50% in the top column."
-    )
-    if "teacher_forced" in found.by_column:
-        by_column += " Diamonds are teacher-forced: the score when the model is shown the right answer."
+    subject, count = found.seen.subject, found.seen.accuracy.total
+    own = basis.of_answers(subject, count)
+    digit_by_digit = basis.forced(count) if isinstance(subject, Network) else own
     depth_note = "A fall to the right suggests trouble with carries, but a lost column can cause one too."
     if "twins" in found.by_depth:
-        depth_note = "Diamonds are twins with the same 9s and no carry. The gap between the two is what carrying costs."
+        depth_note = (
+            "Diamonds are sums with the same 9s and no carry, so the gap between the two is what carrying costs."
+        )
+    by_column = "Guessing scores 10%, and about 50% in the top column."
+    if "teacher_forced" in found.by_column:
+        by_column += " The diamonds alone are teacher-forced."
     charts = {
         "depth": Chart(
-            "Exact match by carry depth, the farthest that one carry travels, with 95% intervals. " + depth_note,
+            "Accuracy by carry depth",
+            f"The bars have 95% intervals. {depth_note} {basis.of_answers(subject)}",
             lambda: _with_diamonds(found.by_depth, "depth", "carry depth", "twins"),
         ),
         "column": Chart(
-            by_column, lambda: _with_diamonds(found.by_column, "column", "answer column", "teacher_forced")
+            "Right digits by column",
+            f"{by_column} {own}",
+            lambda: _with_diamonds(found.by_column, "column", "answer column", "teacher_forced"),
         ),
     }
     if found.seen.marks.errors:
         charts["sum-below"] = Chart(
-            "How often a digit is right, by the sum of the column below it (teacher-forced for a model). A dip at 9 "
-            "alone is a failed cascade. A dip on both sides of 9, at 8 and 10 too, is a blurred threshold.",
+            "Right digits by the sum of the column below",
+            "A dip at 9 alone means that carries fail to pass through 9s. A dip that also takes in 8, 10 or 11 means "
+            f"that the model is unsure where carrying begins. {digit_by_digit}",
             lambda: figures.accuracy_bars(found.by_sum_below, "sum_below", "sum of the column below"),
         )
-        caption = "Each wrong answer, by the column and kind of its first wrong digit."
-        charts["errors"] = Chart(caption, lambda: _kinds_figure(found.seen.marks.rows))
+        caption = f"Each wrong answer is counted once, by the column and kind of its first wrong digit. {own}"
+        charts["errors"] = Chart("Where its errors begin", caption, lambda: _kinds_figure(found.seen.marks.rows))
     if len(found.by_difference):
         caption = (
-            "The model's answer less the true sum, for the commonest differences. Those shown are "
-            f"{percent(found.by_difference['share'].sum())} of its wrong answers. A dropped carry gives -10 or -100."
+            "The model's answer less the true sum. The differences shown are "
+            f"{percent(found.by_difference['share'].sum())} of its wrong answers. "
+            f"A dropped carry gives -10 or -100. {own}"
         )
-        charts["difference"] = Chart(caption, lambda: _difference_figure(found.by_difference))
+        charts["difference"] = Chart("How far off it is", caption, lambda: _difference_figure(found.by_difference))
     if found.worst_column and found.by_digits["a"].nunique() > 1:  # The top column has no digits of its own.
         column = found.worst_column[0]
-        caption = (
-            f"How often the digit in {words.place(column)} is wrong, for each pair of digits in that column "
-            "(teacher-forced for a model). Pairs with the same sum lie on a diagonal."
-        )
+        caption = f"Pairs of digits with the same sum lie on a diagonal. {digit_by_digit}"
         grid = found.by_digits.pivot_table("share", "a", "b")
         scale = (0, max(float(found.by_digits["share"].max()), 0.01))
-        charts["digits"] = Chart(caption, lambda: figures.heatmap(grid, f"b{column}", f"a{column}", scale, shares=True))
+        charts["digits"] = Chart(
+            f"Errors in {words.place(column)}, by that column's two digits",
+            caption,
+            lambda: figures.heatmap(grid, f"b{column}", f"a{column}", scale, shares=True),
+        )
     return charts
 
 
 def _with_diamonds(table: pd.DataFrame, by: str, title: str, control: str) -> go.Figure:
     """Bars of accuracy, and beside them the table's `control`, if it has one."""
-    figure = figures.accuracy_bars(table, by, title)
+    bars, diamonds = _LEGENDS[control]
+    figure = figures.accuracy_bars(table, by, title, bars)
     if control in table:
         figure.add_scatter(
             x=table[by].tolist(),
             y=figures.rounded(table[control]),
+            name=diamonds,
             mode="markers",
             marker=figures.HOLLOW | {"symbol": "diamond", "size": 8},
-            hovertemplate=f"{control.replace('_', '-')}: %{{y:.2%}}<extra></extra>",
+            hovertemplate=f"{diamonds}: %{{y:.2%}}<extra></extra>",
         )
-    return figure.update_layout(showlegend=False)
+    return figure
 
 
 def _difference_figure(table: pd.DataFrame) -> go.Figure:
@@ -209,7 +225,7 @@ def _kinds_figure(rows: pd.DataFrame) -> go.Figure:
         counts = wrong["column"][wrong["kind"] == kind].replace(-1, width).value_counts().sort_index()
         if len(counts) or kind not in MISSING_KINDS:
             traces.append(go.Bar(x=counts.index.tolist(), y=counts.tolist(), name=kind, marker_color=colour, width=0.8))
-    labels = [*range(width), *(["end"] if (wrong["column"] < 0).any() else [])]
+    labels = [*words.column_names(range(width)), *(["end"] if (wrong["column"] < 0).any() else [])]
     x = {"title": "column of the first error", "range": [-0.5, len(labels) - 0.5], **figures.ticks(labels, most=12)}
     tallest = {"y_max": int(wrong["column"].value_counts().max())}  # lets the report share the scale
     return figures.figure(traces, x, {"title": "wrong answers"}, barmode="stack", showlegend=True, meta=tallest)

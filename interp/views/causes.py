@@ -11,7 +11,7 @@ from interp.analysis.diagnosis.hypothesis import Finding, NoNumber
 from interp.analysis.diagnosis.noise import Noise
 from interp.analysis.diagnosis.special import Limit
 from interp.analysis.diagnosis.whole_answer import WholeAnswer
-from interp.views import formulas, rules
+from interp.views import formulas, glossary, rules
 from interp.views.words import counted, joined, percent, place, places
 
 _SHOWN = {
@@ -25,6 +25,7 @@ _NO_NUMBER = {
     "exception": "raises an exception",
 }
 _USUALLY, _RARELY = 0.5, 0.05
+NEARLY_ALWAYS = 0.999  # A model that is right this often is described by what it does right.
 _MOST_FORMS = 3  # of one cause, in its headline
 
 
@@ -167,6 +168,19 @@ def confused(findings: Sequence[Finding]) -> list[tuple[int, list[str]]]:
         groups = [group for group in groups if group not in linked]
         groups.append((swap["column"], set(swap["digits"]).union(*(digits for _, digits in linked))))
     return sorted((column, sorted(digits)) for column, digits in groups)
+
+
+def gist(verdict: Verdict) -> str:
+    """What it does, in few enough words that several seeds can be said to do the same."""
+    main = verdict.accounts[0].findings[0] if verdict.accounts else None
+    if main and verdict.seen.accuracy.value >= NEARLY_ALWAYS:
+        return "it adds correctly, but for rare slips"
+    if main and isinstance(main.what, Formula):
+        if formulas.casts_out_nines(main.what, main.columns[0], digits_of(verdict)):
+            return "it casts out nines, choosing one digit so that the digit sums agree"
+        if verdict.amount and verdict.cause == "carry":
+            return "it gets a carry as a blurred amount, and not as a yes or no"
+    return glossary.CAUSES[verdict.cause]
 
 
 def headline(verdict: Verdict) -> str:

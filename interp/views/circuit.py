@@ -13,7 +13,7 @@ from interp.analysis.circuits.parts import Part
 from interp.analysis.circuits.program import Program, Step
 from interp.analysis.circuits.roles import roles_of
 from interp.subjects.networks.network import Network
-from interp.views import circuit_diagram, figures, program
+from interp.views import basis, circuit_diagram, figures, program
 from interp.views.result import Chart, Result
 from interp.views.words import percent, place, share_of
 
@@ -60,16 +60,25 @@ def show(network: Network, found: Circuit) -> Result:
         ],
         **tables,
     }
-    diagram = Chart(f"The circuit. {circuit_diagram.HOW_TO_READ}", partial(circuit_diagram.figure, found))
+    diagram = Chart("The circuit", circuit_diagram.HOW_TO_READ, partial(circuit_diagram.figure, found))
     charts = {"circuit": diagram} if found.nodes else {}
     for variable in found.carries:
         caption = (
-            f"How often one trained direction hands over the carry into column {variable.column}, at each site and "
-            "token. Changing nothing scores 50%. A blank is where even the whole stream hardly moves that digit."
+            "How often one trained direction hands over this carry, at each site and token. Changing nothing scores "
+            "50%. A blank is where even the whole stream hardly moves that digit. "
+            f"{basis.forced(variable.scrambled.total)}"
         )
-        charts[f"carry-{variable.column}"] = Chart(caption, partial(_carry_figure, network, found, variable))
-    summary = [*program.sentences(found), *size_and_score(found), *_redundancy(found), *_carries(found)]
-    return Result(f"The circuit of {network.name}", summary, tables, data, charts, ("parts", "carry_sites", "program"))
+        charts[f"carry-{variable.column}"] = Chart(
+            f"The carry into {place(variable.column)} as one direction",
+            caption,
+            partial(_carry_figure, network, found, variable),
+        )
+    size, *scores_in_words = size_and_score(found)
+    summary, details = [*program.sentences(found), size], [*scores_in_words, *_redundancy(found), *_carries(found)]
+    if scores and found.accuracy.value < 1:
+        summary += scores_in_words
+    unshown = ("carry_sites", "program")
+    return Result(f"The circuit of {network.name}", summary, tables, data, charts, unshown, details=details)
 
 
 def size_and_score(found: Circuit) -> Iterator[str]:

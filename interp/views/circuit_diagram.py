@@ -25,7 +25,8 @@ STYLES = {
 }
 HOW_TO_READ = (
     "Tokens go across and layers up. Each line is a kept attention link, from the token that is read up to the head "
-    "(circle) that reads it. Squares are MLPs. Each label gives the variables that the part computes."
+    "(circle) that reads it. Squares are MLPs. Each label gives the variables that the part computes. It was found "
+    "teacher-forced, averaged over many sums."
 )
 _PIXELS_PER_TOKEN, _LEAST_PIXELS_PER_TOKEN, _PIXELS_PER_ROW = 50, 36, 84
 _LABEL_LETTERS = 6

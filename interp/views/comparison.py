@@ -12,7 +12,7 @@ from interp.analysis.stats import Share
 from interp.errors import shorten
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
-from interp.views import circuit_diagram, figures, program, where
+from interp.views import basis, circuit_diagram, figures, program, where
 from interp.views.result import Chart, Result
 from interp.views.words import joined, listing, percent, place, share_of
 
@@ -68,11 +68,11 @@ def show(networks: Sequence[Network], sides: Sequence[Side]) -> Result:
         ),
     }
     draw = partial(_depth_figure, names, [side.by_depth for side in sides])
-    charts = {"depth": Chart("Exact match by carry depth, with 95% intervals.", draw)}
+    charts = {"depth": Chart("Accuracy by carry depth", f"The bars have 95% intervals. {basis.free()}", draw)}
     for label, (name, side) in zip(_SIDES, models, strict=True):
         if side.circuit.nodes:
-            caption = f"The circuit of {name}. {circuit_diagram.HOW_TO_READ}"
-            charts[label] = Chart(caption, partial(circuit_diagram.figure, side.circuit))
+            diagram = partial(circuit_diagram.figure, side.circuit)
+            charts[label] = Chart(f"The circuit of {name}", circuit_diagram.HOW_TO_READ, diagram)
     return Result(f"{names[0]} beside {names[1]}", summary, tables | by_name, data, charts, tuple(tables))
 
 

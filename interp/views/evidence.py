@@ -115,10 +115,13 @@ def amount_sentence(verdict: Verdict) -> str:
     assert verdict.amount is not None
     column, carries = verdict.amount
     edge = verdict.data.arithmetic.passing_sum
-    sums = [total for total in range(edge - 1, edge + 5) if total in carries]
-    shares = joined([f"{carries[total].value:.0%}" for total in sums])
-    totals = joined(list(map(str, sums)))
-    return f"When the digits in {place(column - 1)} sum to {totals}, it carries {shares} of the time."
+    just_over, well_over = (min(carries, key=lambda total: abs(total - edge - by)) for by in (1, 4))
+    return (
+        f"It should always carry when {place(column - 1)} sum to {edge + 1} or more. It does so "
+        f"{carries[just_over].value:.0%} of the time when they sum to {just_over}, and "
+        f"{carries[well_over].value:.0%} when "
+        f"they sum to {well_over}."
+    )
 
 
 def sentences(finding: Finding, scores: list[Instead]) -> Iterator[str]:

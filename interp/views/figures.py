@@ -18,6 +18,7 @@ from plotly.colors import sample_colorscale
 
 from interp.analysis.stats import Share
 from interp.errors import shorten
+from interp.views.words import column_names
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
@@ -98,23 +99,25 @@ def graded(curves: Mapping[str, Mapping[float, Share]]) -> go.Figure:
     return figure(traces, {"title": "factor"}, {"title": "accuracy", **SHARE_AXIS}, 320, showlegend=True)
 
 
-def accuracy_bars(table: pd.DataFrame, by: str, title: str) -> go.Figure:
+def accuracy_bars(table: pd.DataFrame, by: str, title: str, name: str = "accuracy") -> go.Figure:
     hover = f"{title} %{{x}}: %{{y:.2%}} of %{{customdata:,}}<extra></extra>"
-    trace = bars(table, "accuracy", x=table[by].tolist(), meta=VARIANT)
+    trace = bars(table, "accuracy", x=table[by].tolist(), meta=VARIANT, name=name)
     trace.update(customdata=table["problems"].tolist(), hovertemplate=hover)
-    x = {"title": title} | ({"dtick": 1} if table[by].max() <= 12 else {})
+    x: dict[str, Any] = {"title": title} | ({"dtick": 1} if table[by].max() <= 12 else {})
+    if by == "column" and len(table) <= 12:
+        x |= {"tickvals": table[by].tolist(), "ticktext": column_names(table[by].tolist())}
     return figure([trace], x, {"title": "accuracy", **SHARE_AXIS}, height=260)
 
 
 def means_and_dots(
-    places: Sequence[float], scores: Sequence[Sequence[float]], marker: dict[str, Any]
+    places: Sequence[float], scores: Sequence[Sequence[float]], marker: dict[str, Any], name: str
 ) -> tuple[go.Bar, go.Scatter]:
     """At each place, a horizontal bar for the mean of its scores, and a dot for each of them."""
     means = rounded([fmean(group) if group else math.nan for group in scores])
     x = rounded([score for group in scores for score in group])
     y = [place for place, group in zip(places, scores, strict=True) for _ in group]
-    dots = go.Scatter(x=x, y=y, mode="markers", marker=HOLLOW | {"size": 6})
-    return go.Bar(x=means, y=list(places), orientation="h", marker=marker), dots
+    dots = go.Scatter(x=x, y=y, mode="markers", marker=HOLLOW | {"size": 6}, name="one seed")
+    return go.Bar(x=means, y=list(places), orientation="h", marker=marker, name=name), dots
 
 
 def line_for_each_seed(name: str, colour: str, curves: Sequence[Sequence[Sequence[float]]]) -> go.Scatter:
@@ -150,6 +153,8 @@ def heatmap(
     grid: pd.DataFrame, x_title: str, y_title: str | None, scale: tuple[float, float] = (0, 1), shares: bool = False
 ) -> go.Figure:
     """Small grids carry their numbers. A scale that starts below zero diverges from its middle."""
+    if x_title.endswith("column") and grid.columns.dtype.kind == "i":
+        grid = grid.set_axis(column_names(grid.columns.tolist()), axis=1)
     numbered = grid.shape[1] <= 8
     number = ".0%" if shares else ".2f"
     cells = go.Heatmap(

@@ -7,23 +7,27 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.analysis.internals.geometry import CarryCloud, Plane, principal_plane
-from interp.views import figures
+from interp.views import basis, figures
 from interp.views.result import Chart
+from interp.views.words import place
 
 
 def charts(embeddings: Float[Tensor, "digit d_model"] | None, cloud: CarryCloud | None) -> dict[str, Chart]:
     drawn = {}
     if embeddings is not None:
         drawn["embeddings"] = Chart(
+            "The digits as the model first sees them",
             "The ten digit embeddings on their first two principal components, joined in order. A line or a "
-            "circle means that nearby digits have nearby vectors.",
+            f"circle means that nearby digits have nearby vectors. {basis.WEIGHTS}",
             partial(_embeddings, embeddings),
         )
     if cloud:
         drawn["activations"] = Chart(
-            f"The residual stream at {cloud.site.label}, where column {cloud.column} is predicted, on its first two "
-            "principal components. Colours that separate mean the carry is one of the largest things represented "
-            "there.",
+            "Sums with and without a carry",
+            f"The residual stream at {cloud.site.label}, at the token that writes {place(cloud.column)}, on "
+            "its first two "
+            "principal components. If the colours separate, the carry is one of the largest things held there. "
+            "Teacher-forced, with a dot for each sum.",
             partial(_activations, cloud),
         )
     return drawn

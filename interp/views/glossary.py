@@ -1,7 +1,10 @@
 """Plain words for a reader who is new to the subject."""
 
+import re
+from collections.abc import Iterable, Mapping
+
 CAUSES = {
-    "future-leak": "it copies the answer from the future",
+    "future-leak": "it copies the answer instead of adding",
     "memorised": "it knows only the problems that it was trained on",
     "other-function": "it computes something other than the sum",
     "miswritten": "it finds the sum but writes it wrongly",
@@ -15,26 +18,50 @@ CAUSES = {
     "unfinished": "its reply stops before the answer",
     "exception": "it raises an exception",
     "blind-spot": "it fails on one kind of problem",
-    "unexplained": "no cause was shown",
-    "none": "nothing is systematically wrong",
+    "unexplained": "no cause was found for its errors",
+    "none": "it gets every sum right that was tried",
 }
 
-# Each is explained where a page first uses it. The key is a JavaScript pattern for its uses.
-TERMS = {
-    "seeds?": "A seed decides a model's starting weights and its training problems.",
-    "ones-first|highest-first": "Ones-first writes an answer from its last digit, and highest-first as we read it.",
-    "causal mask": "The causal mask stops each token from looking at later ones.",
-    "position embeddings": "Position embeddings tell the model where each token stands.",
-    "teacher[- ]forc(?:ed|ing)": "Teacher-forced: shown the right answer so far, as in training.",
-    "free-running": "Free-running: writing its own answer, a digit at a time.",
-    "carry depths?": "Carry depth: the farthest that one carry travels; 1 in 555+555, and 3 in 999+1.",
-    "columns? \\d": "Columns count from 0, the ones.",
-    "[abs]\\d": "a1, b1 and s1 are the tens digits of the two numbers and of their sum.",
-    "held-out": "Held-out problems are the test set: they are never trained on.",
+# Each key below is a pattern for a term's uses, which Python and JavaScript read alike.
+# These cannot be guessed, so the terminal explains them too.
+SYMBOLS = {
+    "[abs]\\d": "a0, b0 and s0 are the ones digits of the two numbers and of the answer; a1, b1 and s1 are the tens.",
+    "L\\d+H\\d+": "L0H0 is attention head 0 of layer 0, the first layer.",
+    "L\\d+MLP": "L0MLP is the MLP of layer 0, the part that works on each token by itself.",
+    "L\\d+N\\d+": "L0N5 is neuron 5 of the MLP in layer 0.",
+    "at [abs]\\d": '"At s2" means at that token, where the model is about to write the next one.',
+    "L\\d+ (?:mid|post)": "L0 mid and L0 post are the residual stream after layer 0's attention and after its MLP.",
+    "columns? \\d": "Columns count from 0, which is the ones.",
+    "teacher[- ]forc(?:ed|ing)": "Teacher-forced means that the model is shown the right digits, as in training.",
+    "free-running": "Free-running means that the model writes its own answer, a digit at a time.",
+    "carry depths?": "Carry depth is the farthest that one carry travels: 1 in 555+555, and 3 in 999+1.",
+}
+# A page explains these as well, where it first uses them.
+TERMS = SYMBOLS | {
+    "seeds?": "A seed decides a model's random starting weights and its training problems.",
+    "ones-first|highest-first": (
+        "A ones-first model writes 579 as 9, 7, 5, in the order that we work a sum out. A highest-first model writes "
+        "5, 7, 9."
+    ),
+    "causal mask": "The causal mask stops each token from looking at later ones during training.",
+    "position embeddings": "Position embeddings tell the model where in the sum each token stands.",
+    "tokens?": "A token is one symbol of the sum, such as a digit or the plus sign.",
+    "attention|heads?": (
+        "An attention head moves information between tokens. Its attention is how much it looks at each."
+    ),
+    "MLPs?": "An MLP is the part of a layer that works on each token by itself.",
+    "held-out": "Held-out problems are never trained on.",
+    "residual stream": "The residual stream is the vector at each token, which every part reads and adds to.",
+    "logits?": "A logit is the model's score for a possible next token.",
     "resample ablation": "Resample ablation replaces a part's output with its output on an unrelated problem.",
-    "MLPs?": "An MLP works on each token by itself; an attention head moves information between tokens.",
     "circuit": "A circuit is a small set of attention links and MLPs that is enough to keep a model's answers.",
     "probes?": "A probe is a linear model that tries to read something off the model's activations.",
     "patching": "Activation patching copies an activation from one problem into another to see if the answer follows.",
     "cascades?": "In a cascade, one carry passes through columns that sum to 9.",
 }
+
+
+def explained(texts: Iterable[str], terms: Mapping[str, str]) -> list[str]:
+    """The meaning of each of the terms that these texts use."""
+    text = " ".join(texts)
+    return [meaning for uses, meaning in terms.items() if re.search(rf"\b(?:{uses})\b", text, re.IGNORECASE)]

@@ -9,7 +9,7 @@ import pandas as pd
 from interp.analysis.stats import Share
 from interp.subjects.files.predictions import Predictions
 from interp.subjects.ladder import Subject
-from interp.views.result import Chart, Result
+from interp.views.result import Chart, Result, further_details
 from interp.views.words import no_right_rows, with_interval
 
 
@@ -23,7 +23,7 @@ def analysed(subject: Subject, analyse: Callable[[Subject], Result]) -> Result:
     if not subject.groups:
         return pooled
 
-    rows, groups, summary = [], [], []
+    rows, groups, summary, details = [], [], [], []
     tables, charts = dict[str, pd.DataFrame](), dict[str, Chart]()
     for value, group in subject.groups.items():
         result, accuracy = analyse(group), Share.of(group.marks.rows["correct"])
@@ -35,7 +35,11 @@ def analysed(subject: Subject, analyse: Callable[[Subject], Result]) -> Result:
         )
         summary += [f"With {group.name}:", *(indent(sentence, "  ") for sentence in result.summary)]
         tables |= {f"{name}, {group.name}": table for name, table in result.tables.items()}
-        charts |= {f"{name}, {group.name}": chart for name, chart in result._charts.items()}
+        charts |= {
+            f"{name}, {group.name}": replace(chart, heading=f"{chart.heading}, with {group.name}")
+            for name, chart in result._charts.items()
+        }
+        details += [f"With {group.name}:", *(indent(sentence, "  ") for sentence in further_details(result))]
     together = f"All groups together: {with_interval(Share.of(subject.marks.rows['correct']))}."
     if subject.may_be_only_failures:
         together = f"All groups together: {no_right_rows(len(subject.marks.rows))}"
@@ -46,4 +50,6 @@ def analysed(subject: Subject, analyse: Callable[[Subject], Result]) -> Result:
         pooled._data | {"by": subject.by, "groups": groups},
         charts,
         tuple(tables),
+        details=details,
+        _leading=("groups",),
     )

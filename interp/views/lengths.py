@@ -12,7 +12,7 @@ from interp.analysis.lengths.remedies import Remedy
 from interp.analysis.lengths.scores import HOLDS, KINDS, Scores
 from interp.subjects.functions import was_stopped
 from interp.subjects.ladder import Adder, Subject
-from interp.views import figures
+from interp.views import basis, figures
 from interp.views.breakdown import asking
 from interp.views.result import Chart, Result
 from interp.views.words import counted, listing, percent, share_of
@@ -27,7 +27,8 @@ CLAIMS = {
     "not-learned": "it was trained on this length, so length is not the trouble. `interp explain` may say what is",
 }
 _CAPTION = (
-    "Exact match by the length of the longer operand, with 95% intervals. In a cascade, one carry crosses every column."
+    "The length is that of the longer number, and the bars are 95% intervals. "
+    "In a cascade, one carry crosses every column."
 )
 _MOST_ROWS_SHOWN = 24
 
@@ -45,11 +46,21 @@ def show(subject: Subject, found: Lengths) -> Result:
         "failure": _failure_data(failure) if failure else None,
         **asking(subject),
     }
-    summary = [*_reach(subject, scores, names), *(_why(failure, names) if failure else ()), *subject.hints]
+    remedies = sorted(failure.remedies, key=lambda remedy: remedy.cause != failure.cause) if failure else []
+    summary = [*_reach(subject, scores, names), *(_why(failure, names) if failure else ())]
+    summary += [_evidence(remedy) for remedy in remedies if failure and remedy.cause == failure.cause]
+    summary += subject.hints
     caption = _CAPTION + (" It was trained on the shaded lengths." if scores.trained else "")
-    charts = {"lengths": Chart(caption, partial(_figure, by_kind, names, scores.trained))}
+    charts = {
+        "lengths": Chart(
+            "Accuracy by length",
+            f"{caption} {basis.of_answers(subject)}",
+            partial(_figure, by_kind, names, scores.trained),
+        )
+    }
     shown = tables | {"accuracy_by_length": _side_by_side(scores, names, failure)}
-    return Result(f"Lengths that {subject.name} can add", summary, shown, data, charts, tuple(tables))
+    title, details = f"Lengths that {subject.name} can add", [_evidence(remedy) for remedy in remedies]
+    return Result(title, summary, shown, data, charts, tuple(tables), details=details)
 
 
 def _table(scores: Scores, kind: str) -> pd.DataFrame:
@@ -76,19 +87,23 @@ def _side_by_side(scores: Scores, names: dict[str, str], failure: Failure | None
 def _reach(subject: Subject, scores: Scores, names: dict[str, str]) -> list[str]:
     trained, holds = scores.trained, scores.holds_up_to
     span = f"{trained[0]} to {trained[-1]}" if trained and len(trained) > 1 else f"{trained[0]}" if trained else ""
-    sentences = [f"It was trained on {span} digits."] if trained else []
+    sentences = []
     if holds is not None:
         reach = f"It holds up to {counted(holds, 'digit')}"
         if holds == scores.longest:
             reach += ", where the work was stopped" if was_stopped(subject) else ", the longest tried"
         sentences.append(
-            f"{reach}: {share_of(scores.shares['uniform'][holds])} there, and no length on the way is shown to be "
-            f"under {HOLDS:.0%} on {names['uniform']}."
+            f"{reach}. It gets {share_of(scores.shares['uniform'][holds])} right there, and no length on the way is "
+            f"shown to be under {HOLDS:.0%} on {names['uniform']}."
         )
+    if trained:
+        sentences.append(f"It was trained on {span} digits.")
     for kind in KINDS[1:]:
         if failing := scores.failing(kind):
             share = scores.shares[kind][failing[0]]
-            sentences.append(f"On {names[kind]}, it first fails at {counted(failing[0], 'digit')}: {share_of(share)}.")
+            sentences.append(
+                f"On {names[kind]}, it first fails at {counted(failing[0], 'digit')}, with {share_of(share)} right."
+            )
     shortest = trained[0] if trained else 1
     if shorter := [
         digits for digits, share in scores.shares["uniform"].items() if digits < shortest and share.high < HOLDS
@@ -104,8 +119,7 @@ def _why(failure: Failure, names: dict[str, str]) -> list[str]:
     if example := failure.example:
         said = "gives no number" if example.said is None else f"says {example.said}"
         sentences.append(f"For {example.a}+{example.b} = {example.truth}, it {said}.")
-    ranked = sorted(failure.remedies, key=lambda remedy: remedy.cause != failure.cause)
-    return sentences + [_evidence(remedy) for remedy in ranked]
+    return sentences
 
 
 def _evidence(remedy: Remedy) -> str:

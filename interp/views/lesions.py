@@ -8,9 +8,10 @@ import pandas as pd
 from interp.analysis.internals.lesions import CutOrRetrained, LesionScan
 from interp.analysis.stats import Share
 from interp.subjects.networks.network import Network
-from interp.views import figures
+from interp.subjects.networks.sites import Kind, Site
+from interp.views import basis, figures
 from interp.views.result import Chart, Result
-from interp.views.words import percent, share_of
+from interp.views.words import joined, percent, share_of
 
 
 def show(network: Network, found: LesionScan) -> Result:
@@ -25,22 +26,35 @@ def show(network: Network, found: LesionScan) -> Result:
     retrained = [row(name, "retrained", accuracy) for name, accuracy in found.retrained]
     table = pd.DataFrame([row("nothing", "intact", found.intact), *lesioned, *retrained])
     used = [site.label for site in found.used]
-    harm = f"In every mode it does worse without: {', '.join(used)}." if used else "No part hurts it in every mode."
+    names = [_in_words(site) for site in found.used]
     summary = [
-        f"Intact, the model is right on {share_of(found.intact)} problems. {harm}",
+        f"The model needs {joined(names)}: it does worse without {'each' if len(names) > 1 else 'that'}, "
+        "however it is cut out."
+        if used
+        else "No one part is shown to be needed: each can be cut out in some way that does no harm.",
         *(f"Retrained as {name}, it reaches {percent(accuracy.value)}." for name, accuracy in found.retrained),
-        "A lesion shows what this model uses; only retraining shows what the task needs.",
+    ]
+    details = [
+        f"With nothing cut, the model is right on {share_of(found.intact)} problems. A lesion shows what this model "
+        "uses. Only retraining shows what the task needs."
     ]
     grid = pd.DataFrame(lesioned).pivot_table("accuracy", "part", "how", sort=False)
-    caption = "Accuracy under zero, mean and resample ablation. The last gives a part its value on another problem."
-    charts = {"lesions": Chart(caption, partial(figures.heatmap, grid, "replaced by", None, shares=True))}
-    return Result(f"Lesions of {network.name}", summary, {"lesions": table}, {"lesions": table, "used": used}, charts)
+    caption = (
+        "Accuracy when a part's output is replaced by zeros, by its mean, or by its output on another problem "
+        f"(resample ablation). {basis.free(found.intact.total)}"
+    )
+    draw = partial(figures.heatmap, grid, "replaced by", None, shares=True)
+    charts, data = {"lesions": Chart("Accuracy without each part", caption, draw)}, {"lesions": table, "used": used}
+    return Result(f"Lesions of {network.name}", summary, {"lesions": table}, data, charts, details=details)
+
+
+def _in_words(site: Site) -> str:
+    return "the position embeddings" if site.kind is Kind.POSITION_EMBEDDING else site.label
 
 
 def versus_retraining(found: CutOrRetrained) -> str:
-    parts = "+".join(site.label for site in found.parts)
     return (
-        f"Cutting {parts} out of the trained baseline leaves at most {percent(found.cut.value)} (zero, mean or "
-        f"resample); trained without it from the start, this run gets {share_of(found.retrained)} problems. "
-        "The first shows what the baseline uses, the second what the task needs."
+        f"Cutting {joined([*map(_in_words, found.parts)])} out of the trained baseline leaves it at most "
+        f"{percent(found.cut.value)}. This run was trained without that from the start, and gets "
+        f"{percent(found.retrained.value)}. The first shows what the baseline uses, and the second what the task needs."
     )

@@ -1,4 +1,4 @@
-"""What every result must say about the models behind it: that one was edited, or that its layout is in doubt."""
+"""What every result says about its models: which they are, and if one was edited or its layout is in doubt."""
 
 import json
 from collections.abc import Sequence
@@ -16,7 +16,13 @@ class LayoutWarning(UserWarning):
 
 def with_notes(result: Result, models: Sequence[Adder]) -> Result:
     data = {"edited": any(model.edited for model in models), "layout_note": " ".join(_doubts(models)) or None}
-    return replace(result, summary=[*result.summary, *notes(models)], _data=result._data | data)
+    about = list(dict.fromkeys(map(which_model, models)))
+    return replace(result, summary=[*result.summary, *notes(models)], _data=result._data | data, about=about)
+
+
+def which_model(model: Adder) -> str:
+    order = f", and writes its answers {model.order}" if model.order else ""
+    return f"{model.name} adds {model.digits}-digit numbers{order}. {model.provenance}".rstrip()
 
 
 def notes(models: Sequence[Adder]) -> list[str]:

@@ -11,9 +11,9 @@ from interp.analysis.internals.frequencies import Frequencies
 from interp.analysis.internals.neuron_grids import Layer, NeuronGrids
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
-from interp.views import neuron_figures
+from interp.views import basis, neuron_figures
 from interp.views.result import Chart, Result
-from interp.views.words import joined, percent, place, share_of
+from interp.views.words import joined, percent, percents, place, share_of
 
 _MOSTLY = 0.5  # of a variance
 _MOST_LAYERS_TOLD = 4
@@ -56,18 +56,12 @@ def show(network: Network, found: Frequencies, grids: NeuronGrids) -> Result:
         "column": grids.column,
         **tables,
     }
-    summary = [*story(found), *_layers(grids, base)]
-    return Result(
-        f"The neurons of {network.name}",
-        summary,
-        tables,
-        data,
-        _charts(found, grids, tables["spectrum"]),
-        ("spectrum", "neurons"),
-    )
+    charts, details = _charts(found, grids, tables["spectrum"]), [*_control(found), *_layers(grids, base)]
+    title, unshown = f"The neurons of {network.name}", ("spectrum", "neurons")
+    return Result(title, list(_story(found)), tables, data, charts, unshown, details=details)
 
 
-def story(found: Frequencies) -> Iterator[str]:
+def _story(found: Frequencies) -> Iterator[str]:
     if not found.has_learned:
         yield "There is no story to test, since no column is shown to be right more often than a constant digit is."
         return
@@ -88,11 +82,14 @@ def story(found: Frequencies) -> Iterator[str]:
         f"for the next digit) filtered to those waves alone, it gets {percent(found.only_these.value)}. With those "
         f"filtered out, it gets {percent(found.without_these.value)}."
     )
-    others = [share.value for share in found.without_others]
-    yield (
-        f"As a control, we filter out other sets of as many waves. Those leave from {percent(min(others))} to "
-        f"{percent(max(others))}, with a median of {percent(median(others))}."
-    )
+
+
+def _control(found: Frequencies) -> Iterator[str]:
+    if found.has_learned and (others := [share.value for share in found.without_others]):
+        yield (
+            f"As a control, we filter out other sets of as many waves. Those leave {percents(others)}, with a median "
+            f"of {percent(median(others))}."
+        )
 
 
 def _layers(grids: NeuronGrids, base: int) -> Iterator[str]:
@@ -140,23 +137,30 @@ def _charts(found: Frequencies, grids: NeuronGrids, spectrum: pd.DataFrame) -> d
     drawn = spectrum[spectrum["site"].isin(["embeddings", *(layer.mlp.label for layer in last)])]
     charts = {
         "spectrum": Chart(
+            "Which waves stand out",
             "Each wave's share of the variance over the ten digits: in their embeddings, and in each MLP's mean output "
-            f"for each right digit in {place(grids.column)}.",
+            f"for each right digit in {place(grids.column)}. {basis.forced(grids.problems)}",
             partial(neuron_figures.spectrum, drawn),
         ),
         "circles": Chart(
+            "The digits on their circles",
             "The ten digit embeddings, in the plane of each of the strongest waves, all to one scale. Digits that are "
             "a period apart fall together. Even random vectors make a small, rough circle when the plane is chosen "
-            "for it, so the evidence is the filter test and not this picture.",
+            f"for it, so the evidence is the filter test and not this picture. {basis.WEIGHTS}",
             partial(neuron_figures.circles, found),
         ),
     }
+    how = basis.forced(grids.problems)
     for layer in last:
         if layer.neurons:
             caption = (
                 f"The most active neurons of {layer.mlp.label}, at the token that writes {place(grids.column)}. Each "
                 "square is one neuron's mean activation, with a's digit going down and b's going across, from 0 to 9. "
-                "Darker is higher. Stripes that rise to the right mean that a neuron follows a + b."
+                f"Darker is higher. Stripes that rise to the right mean that a neuron follows a + b. {how}"
             )
-            charts[f"layer-{layer.mlp.layer}"] = Chart(caption, partial(neuron_figures.grids, layer.neurons, layer.mlp))
+            charts[f"layer-{layer.mlp.layer}"] = Chart(
+                f"The neurons of layer {layer.mlp.layer}",
+                caption,
+                partial(neuron_figures.grids, layer.neurons, layer.mlp),
+            )
     return charts

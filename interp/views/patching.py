@@ -8,21 +8,25 @@ import plotly.graph_objects as go
 from interp.analysis.internals.patching import Patching, Routes
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind
-from interp.views import figures
+from interp.views import basis, figures
 from interp.views.result import Chart, Result
 from interp.views.tables import with_labels
-from interp.views.words import counted, listing, percent
+from interp.views.words import capitalised, counted, percent, place, places
 
 _STRONGEST = 8
-_READING = {
-    "denoising": "Putting the carry in: a problem without it gets one activation from its twin with it.",
-    "noising": "Taking the carry out: a problem with it gets one activation from its twin without it.",
-}
-
-
-_READING_OF_GIVEN_PAIRS = {
-    "denoising": "Each base problem gets one activation from its donor.",
-    "noising": "The other way round: each donor gets one activation from its base problem.",
+_MOSTLY = 0.5
+# For each direction: the figure's heading, what is done to twins, and what is done to a researcher's own pairs.
+_DIRECTIONS = {
+    "denoising": (
+        "Putting the carry in (denoising)",
+        "from a sum with the carry into its twin without",
+        "from each donor into its base problem",
+    ),
+    "noising": (
+        "Taking the carry out (noising)",
+        "from a sum without the carry into its twin with it",
+        "from each base problem into its donor",
+    ),
 }
 
 
@@ -36,50 +40,57 @@ def show(network: Network, found: Patching) -> Result:
     )
     listed = strongest[strongest["effect"] != 0].drop(columns="position")
 
-    summary, reading = [_pairs_sentence(found)], _READING if found.travel else _READING_OF_GIVEN_PAIRS
-    charts = {}
+    how, charts = basis.forced(found.pairs), {}
+    copied = {name: words[1 if found.travel else 2] for name, words in _DIRECTIONS.items()}
+    summary, details = ["The model gives both sums of a pair the same scores, so there is nothing to trace."], []
     if found.told_apart:
         top = next(strongest.itertuples())
+        traced = f"the carry into {place(column)}" if found.travel else f"the difference in {place(column)}"
+        claim = f"{capitalised(traced)} passes through {top.component} at {top.token}."
+        if top.flipped < _MOSTLY:
+            claim = f"No one part holds {traced}. The strongest is {top.component} at {top.token}."
+        summary = [
+            f"{claim} Copying that one output {copied[top.direction]} flips {percent(top.flipped)} of the answers."
+        ]
         interval = f" (95% interval {top.low:.2f} to {top.high:.2f})" if found.pairs > 1 else ""
-        summary.append(
-            f"The strongest single component is {top.component} at {top.token}: {top.direction} moves the logit "
-            f"difference by {top.effect:.2f} of the gap between the twins{interval} "
-            f"and flips {percent(top.flipped)} of the answers."
+        details.append(
+            f"That copy moves the logits {top.effect:.2f} of the way from one sum's to the other's{interval}."
         )
-        scale = " 1 means that this activation alone moves the answer all the way; 0, not at all."
-        charts = {
-            name: Chart(reading[name] + scale, partial(_figure, rows, "effect"))
-            for name, rows in table.groupby("direction")
-        }
-    else:
-        summary.append("The model does not tell the twins apart, so there is no effect to normalise.")
-    charts["flipped"] = Chart(
-        "The share of answers that flip to the twin's digit, averaged over noising and denoising.",
-        partial(_figure, table, "flipped"),
-    )
+        for name, rows in table.groupby("direction"):
+            caption = (
+                f"We copy one activation {copied[name]}. A 1 means that this alone moves the answer all the way, and a "
+                f"0 that it does nothing. A row that ends in resid is the whole residual stream. {how}"
+            )
+            heading = _DIRECTIONS[name][0] if found.travel else capitalised(f"patching {copied[name]}")
+            charts[name] = Chart(heading, caption, partial(_figure, rows, "effect"))
+    caption = f"The share of answers that flip to the other sum's digit, over both directions. {how}"
+    charts["flipped"] = Chart("Answers that flip", caption, partial(_figure, table, "flipped"))
+    details.insert(0, _pairs_sentence(found))
     if found.routes:
-        summary.append(
-            f"Where the previous answer digit could give the carry away, and is forged to disagree with the "
-            f"operands, the model follows the operands in {percent(found.routes.operands.value)} and the forged "
-            f"digit in {percent(found.routes.forged_digit.value)} of {found.routes.operands.total:,} problems."
+        details.append(
+            "Sometimes the digit that was just written gives the carry away. When we forge that digit, the model "
+            f"follows the operands {percent(found.routes.operands.value)} of the time, and the forgery "
+            f"{percent(found.routes.forged_digit.value)}."
         )
     routes = _routes_table(found.routes)
     tables = {"patching": table, "strongest": listed, "routes": routes}
     data = {"column": column, "pairs": found.pairs, "travel": found.travel, "patching": table, "routes": routes}
     title = f"Patching the carry in {network.name}" if found.travel else f"Patching in {network.name}"
-    return Result(title, summary, tables, data, charts, ("patching",))
+    return Result(title, summary, tables, data, charts, ("patching",), details=details)
 
 
 def _pairs_sentence(found: Patching) -> str:
     pairs, column = counted(found.pairs, "pair"), found.column
     if found.travel is None:
-        return f"Patching between {pairs} of problems, and watching the answer digit in column {column}."
-    opening = f"{pairs} differ only in whether a carry enters column {column}. "
-    opening += f"Column {column - found.travel} sums to s in one and s + 10 in the other"
+        return f"We patch between {pairs} of problems, and watch the answer's digit in {place(column)}."
+    opening = (
+        f"We patch between {pairs} of twin sums, which differ only in whether a carry enters {place(column)}. "
+        f"The digits in {place(column - found.travel)} sum to 10 more in one twin than in the other."
+    )
     if found.travel == 1:
-        return f"{opening}, so teacher forcing shows both the same, true earlier digits."
-    nines = listing("column", range(column - found.travel + 1, column))
-    return f"{opening}. The carry travels through 9s in {nines}, whose answer digits differ too and can give it away."
+        return f"{opening} So all other digits of their answers are the same."
+    nines = places(range(column - found.travel + 1, column))
+    return f"{opening} The carry travels through 9s in {nines}, whose answer digits differ too and can give it away."
 
 
 def _routes_table(routes: Routes | None) -> pd.DataFrame:
@@ -92,4 +103,4 @@ def _routes_table(routes: Routes | None) -> pd.DataFrame:
 def _figure(table: pd.DataFrame, value: str) -> go.Figure:
     grid = table.pivot_table(value, "component", "position", sort=False)
     grid.columns = table.groupby("position")["token"].first()[grid.columns]
-    return figures.heatmap(grid, "position", None, (-1, 1) if value == "effect" else (0, 1), shares=value == "flipped")
+    return figures.heatmap(grid, "token", None, (-1, 1) if value == "effect" else (0, 1), shares=value == "flipped")

@@ -18,9 +18,9 @@ def sentence(found: PositionSource) -> str:
     site = found.best_site
     at_input = percent(found.with_mask[Site(Kind.INPUT)].value)
     return (
-        f"Its input carries no position (a probe reads an operand digit's place at {at_input}; chance is "
-        f"{percent(found.chance)}), yet the probe reads {percent(found.with_mask[site].value)} at {site.label}, and "
-        f"{percent(found.mask_lifted[site].value)} with the causal mask lifted. {_CONCLUSIONS[found.source]}"
+        f"Its input holds no positions: there, a probe finds a digit's place {at_input} of the time, and chance is "
+        f"{percent(found.chance)}. At {site.label} the probe gets {percent(found.with_mask[site].value)}, and "
+        f"with the causal mask lifted it gets {percent(found.mask_lifted[site].value)}. {_CONCLUSIONS[found.source]}"
     )
 
 

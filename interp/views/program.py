@@ -27,10 +27,6 @@ _MEANINGS = {
     "starts": "whether {sum} > 9",
     "passes": "whether {sum} is 9",
 }
-_NAMES = (
-    "Here a0, b0 and s0 are the ones of the two numbers and of the answer, and a1, b1 and s1 are the tens. L0H0 is "
-    'attention head 0 of layer 0, L0MLP is that layer\'s MLP, and "at b0" names the token where a part works.'
-)
 
 
 @dataclass
@@ -101,6 +97,7 @@ def _is_held_earlier(role: Role, step: Step, program: Program) -> bool:
 
 
 def sentences(found: Circuit) -> Iterator[str]:
+    """The first two are the program's heading and its lines."""
     if (program := found.program) is None:
         if found.scores:
             yield "Its steps were not tested here, since the circuit is so large. `interp circuit` tests them."
@@ -113,7 +110,6 @@ def sentences(found: Circuit) -> Iterator[str]:
     parts = [f"{line.component} at {', '.join(line.tokens)}" for line in listed]
     width = max(map(len, parts))
     yield "".join(f"  {part:<{width}}  {line.step}\n" for part, line in zip(parts, listed, strict=True)).rstrip()
-    yield _NAMES
     yield from _evidence(program)
     yield from _not_found(program, found.positions)
 

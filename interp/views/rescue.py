@@ -12,9 +12,9 @@ from interp import keeping
 from interp.analysis.rescue import TIMES_THE_STEPS, Accuracies, Rescue
 from interp.analysis.stats import mean_of
 from interp.task.hints import HINTS, in_words
-from interp.views import figures
+from interp.views import basis, figures
 from interp.views.result import Chart, Result
-from interp.views.words import counted, percent
+from interp.views.words import counted, joined, percent
 
 _LONGER = f"{TIMES_THE_STEPS} times the steps"
 _OUTCOMES = {True: "yes", False: "no", None: "too few seeds to tell"}
@@ -25,15 +25,18 @@ def _mean(accuracies: Accuracies) -> str:
 
 
 def conclusion(name: str, found: Rescue) -> str:
-    best = found.best
-    scores = [f"given {in_words(aid.hint)}, {_mean(aid.accuracy)}" for aid in found.aids if aid is not best]
-    scores += [f"given {_LONGER}, {_mean(found.longer)}"] if found.longer else []
-    scores.append(f"unaided, {_mean(found.unaided)}")
+    best, unaided = found.best, _mean(found.unaided)
+    scores = [f"{_mean(aid.accuracy)} given {in_words(aid.hint)}" for aid in found.aids if aid is not best]
+    scores += [f"{_mean(found.longer)} given {_LONGER}"] if found.longer else []
+    others = f" It gets {joined(scores)}." if scores else ""
     if best:
-        return f"{name} fails for want of {in_words(best.hint)}: given it, {_mean(best.accuracy)}; {'; '.join(scores)}."
+        return (
+            f"{name} fails for want of {in_words(best.hint)}. Given that for free, it goes from {unaided} to "
+            f"{_mean(best.accuracy)}.{others}"
+        )
     if any(aid.rescues is None for aid in found.aids):
-        return f"With {counted(len(found.unaided), 'seed')}, no hint is shown to rescue {name}: {'; '.join(scores)}."
-    return f"No hint rescues {name}: {'; '.join(scores)}."
+        return f"With {counted(len(found.unaided), 'seed')}, no hint is shown to rescue {name} from {unaided}.{others}"
+    return f"No hint rescues {name} from {unaided}.{others}"
 
 
 def caveats(found: Rescue) -> list[str]:
@@ -119,12 +122,19 @@ def show(
             "It was left as it is, and the run's verdict still cites it."
         )
     keys = data(name, found) | {"seeds": list(seeds), "study": study, "stored_seeds": list(stored_seeds)}
-    return Result(f"Rescuing {name}", summary, {"rescue": table}, keys | keeping.data(moves), {"rescue": chart(found)})
+    return Result(
+        f"Rescuing {name}",
+        summary,
+        {"rescue": table},
+        keys | keeping.data(moves),
+        {"rescue": chart(name, found)},
+        _leading=("rescue",),
+    )
 
 
-def chart(found: Rescue, lead: str = "") -> Chart:
-    caption = "Mean accuracy with each aid, and a dot for each seed. Grey bars are the controls."
-    return Chart(lead + caption, partial(_figure, found))
+def chart(name: str, found: Rescue, lead: str = "") -> Chart:
+    caption = f"{lead}Its accuracy when it is trained again with each aid. Grey bars are the controls. {basis.free()}"
+    return Chart(f"Rescuing {name}", caption, partial(_figure, found))
 
 
 def show_nothing_to_do(name: str, why: str) -> Result:
@@ -138,7 +148,9 @@ def show_nothing_to_do(name: str, why: str) -> Result:
 def _figure(found: Rescue) -> go.Figure:
     conditions = _conditions(found)
     marker = {"color": [figures.MAIN if condition.is_a_hint else figures.CONTROL for condition in conditions]}
-    traces = figures.means_and_dots(range(len(conditions)), [condition.accuracies for condition in conditions], marker)
+    traces = figures.means_and_dots(
+        range(len(conditions)), [condition.accuracies for condition in conditions], marker, "mean"
+    )
     x = {"title": "accuracy", "showgrid": True, **figures.SHARE_AXIS}
     y = {"autorange": "reversed", "showgrid": False, **figures.ticks([condition.given for condition in conditions])}
-    return figures.figure(traces, x, y, 320, showlegend=False)
+    return figures.figure(traces, x, y, 340, showlegend=True)

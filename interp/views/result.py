@@ -2,7 +2,7 @@
 
 import html
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,20 +10,47 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from interp.errors import InputError, choose
+from interp.views.glossary import SYMBOLS, explained
 from interp.views.tables import plain, readable
+from interp.views.words import capitalised
+
+# For the tables whose names do not say what they hold.
+_HEADINGS = {
+    "alignment": "Attention to each column's own digits",
+    "future_mass": "Attention to later tokens",
+    "by_depth": "Accuracy by carry depth",
+    "by_column": "Right digits by column",
+    "by_sum_below": "Right digits by the sum of the column below",
+    "by_factor": "Accuracy by factor",
+    "carry_errors": "First errors that look like a carry",
+    "best_site": "Each probe at its best site",
+    "best_regression": "Each regression at its best site",
+    "strongest": "The strongest parts",
+    "routes": "Where the carry is taken from",
+    "sites": "The carry's direction at each site",
+    "lens": "Logit lens",
+    "carry": "The carry as one direction",
+    "stages": "Answers kept with several parts replaced at once",
+    "filters": "Accuracy with the logits filtered",
+    "progress": "Loss and accuracy through training",
+}
 
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure that is drawn when asked for, and how to read it."""
+    """A figure that is drawn when asked for. Its caption says how to read it, and ends with its `basis`."""
 
+    heading: str
     caption: str
     draw: Callable[[], Figure]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """`summary` sentences, tidy `tables`, plotly figures and JSON. Each JSON key is also an attribute."""
+    """The answer in a few `summary` sentences, then its evidence: `details`, tidy `tables`, figures and JSON.
+
+    Each JSON key is also an attribute.
+    """
 
     title: str
     summary: list[str]
@@ -32,6 +59,9 @@ class Result:
     _charts: dict[str, Chart] = field(default_factory=dict)
     # Tables too long to read, which the terminal and the page leave to the figures.
     _unshown: tuple[str, ...] = ()
+    details: list[str] = field(default_factory=list, kw_only=True)
+    about: list[str] = field(default_factory=list, kw_only=True)  # which model it is of
+    _leading: tuple[str, ...] = field(default=(), kw_only=True)  # tables that are part of the answer
 
     @property
     def table(self) -> pd.DataFrame:
@@ -50,7 +80,7 @@ class Result:
         return self._charts[choose("figure", name or next(iter(self._charts)), self._charts)].draw()
 
     def to_dict(self) -> dict[str, Any]:
-        return plain({**self._data, "summary": self.summary})
+        return plain({**self._data, "summary": self.summary, "details": self.details})
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
@@ -64,23 +94,33 @@ class Result:
         return [*super().__dir__(), *self._data]
 
     def __repr__(self) -> str:
-        tables = [f"{name.capitalize()}\n{table.to_string(index=False)}" for name, table in shown_tables(self).items()]
+        tables = [f"{name}\n{table.to_string(index=False)}" for name, table in leading_tables(self).items()]
         return "\n\n".join([self.title, "\n".join(self.summary), *tables])
 
     def _ipython_display_(self) -> None:
         """Figures go out in plotly's own MIME type, which Jupyter and VS Code draw without a network."""
         from IPython.display import publish_display_data as publish
 
-        parts = [f"<h4>{html.escape(self.title)}</h4>"]
-        for text in self.summary:
-            tag = "pre" if "\n" in text else "p"  # Several lines are a sum that is set out in columns.
-            parts.append(f"<{tag}>{html.escape(text)}</{tag}>")
-        for name, table in shown_tables(self).items():
-            parts += [f"<h5>{name.capitalize()}</h5>", table.to_html(index=False, border=0)]
+        terms = html.escape(" ".join(explained(self.summary, SYMBOLS)))
+        parts = [f"<h4>{html.escape(self.title)}</h4>", _as_html(self.summary, leading_tables(self))]
+        parts.append(f"<p><small>{terms}</small></p>")
+        if evidence := _as_html(further_details(self), evidence_tables(self)):
+            parts.append(f"<details><summary>The evidence</summary>{evidence}</details>")
         publish({"text/html": "".join(parts), "text/plain": repr(self)})
-        for name, caption in self.captions.items():
-            publish({"application/vnd.plotly.v1+json": json.loads(self.figure(name).to_json()), "text/plain": name})
-            publish({"text/html": f"<p><em>{html.escape(caption)}</em></p>", "text/plain": caption})
+        for name, chart in self._charts.items():
+            publish({"application/vnd.plotly.v1+json": json.loads(chart.draw().to_json()), "text/plain": name})
+            caption = f"<p><b>{html.escape(chart.heading)}.</b> {html.escape(chart.caption)}</p>"
+            publish({"text/html": caption, "text/plain": chart.caption})
+
+
+def _as_html(sentences: list[str], tables: dict[str, pd.DataFrame]) -> str:
+    parts = []
+    for text in sentences:
+        tag = "pre" if "\n" in text else "p"  # Several lines are a sum or a program, set out in columns.
+        parts.append(f"<{tag}>{html.escape(text)}</{tag}>")
+    for name, table in tables.items():
+        parts += [f"<h5>{html.escape(name)}</h5>", table.to_html(index=False, border=0)]
+    return "".join(parts)
 
 
 def combine(title: str, parts: dict[str, Result]) -> Result:
@@ -88,14 +128,29 @@ def combine(title: str, parts: dict[str, Result]) -> Result:
     results = parts.values()
     return Result(
         title,
-        [sentence for result in results for sentence in result.summary],
+        list(dict.fromkeys(sentence for result in results for sentence in result.summary)),
         {name: table for result in results for name, table in result.tables.items()},
         {name: result.to_dict() for name, result in parts.items()},
         {name: chart for result in results for name, chart in result._charts.items()},
         tuple(name for result in results for name in result._unshown),
+        details=[sentence for result in results for sentence in result.details],
+        about=list(dict.fromkeys(sentence for result in results for sentence in result.about)),
     )
 
 
-def shown_tables(result: Result) -> dict[str, pd.DataFrame]:
-    tables = {name: table for name, table in result.tables.items() if name not in result._unshown and len(table)}
-    return {name.replace("_", " "): readable(table) for name, table in tables.items()}
+def further_details(result: Result) -> list[str]:
+    return [sentence for sentence in result.details if sentence not in result.summary]
+
+
+def leading_tables(result: Result) -> dict[str, pd.DataFrame]:
+    return _for_reading(result, result._leading)
+
+
+def evidence_tables(result: Result) -> dict[str, pd.DataFrame]:
+    return _for_reading(result, [name for name in result.tables if name not in (*result._leading, *result._unshown)])
+
+
+def _for_reading(result: Result, names: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """Those that have rows, as text, by their headings."""
+    tables = {name: result.tables[name] for name in names if len(result.tables[name])}
+    return {_HEADINGS.get(name, capitalised(name.replace("_", " "))): readable(table) for name, table in tables.items()}

@@ -9,20 +9,30 @@ import plotly.graph_objects as go
 from interp.analysis.diagnosis.context import Context
 from interp.analysis.diagnosis.explain import Account, Verdict
 from interp.analysis.diagnosis.formulas import Formula, carry_formulas
-from interp.analysis.diagnosis.hypothesis import VERDICTS, Finding
-from interp.analysis.diagnosis.instead import Instead
+from interp.analysis.diagnosis.hypothesis import VERDICTS, Experiment, Finding
 from interp.subjects.functions import FunctionAdder
 from interp.subjects.networks.network import Network
 from interp.task.marking import Sum
-from interp.views import causes, evidence, figures, formulas, position, rescue, rules, verdict_data, where, words
+from interp.views import (
+    basis,
+    causes,
+    evidence,
+    figures,
+    formulas,
+    glossary,
+    position,
+    rescue,
+    rules,
+    verdict_data,
+    where,
+    words,
+)
 from interp.views.learning import trend_sentence
 from interp.views.result import Chart, Result
 from interp.views.words import listing, percent, share_of
 
 _WORTH_A_SENTENCE = 0.1  # of the errors. Smaller causes wait for --evidence.
-_MOST_WORDS = 185  # of a short verdict, which leaves room under 200 for its title
-_ALMOST_EQUAL = 0.25  # of the attention that the most attended digit gets
-_MORE = "For all the evidence, with sample sizes and intervals, add --evidence, or evidence=True."
+_MOST_WORDS = 172  # of a short verdict and its terms, which leaves room under 200 for its title and last line
 
 
 def show(verdict: Verdict, context: Context, with_evidence: bool = False) -> Result:
@@ -35,20 +45,21 @@ def show(verdict: Verdict, context: Context, with_evidence: bool = False) -> Res
             [row for finding in (*verdict.findings, *verdict.vetoed) for row in evidence.rows(finding, scores)]
         ),
     }
-    caption = "The share of errors that each cause accounts for, with 95% intervals. Each error counts once."
-    charts = {"causes": Chart(caption, partial(_figure, tables["causes"]))} if accounts else {}
+    how = basis.of_answers(seen.subject, seen.accuracy.total)
+    caption = f"The share of errors that each cause accounts for, with 95% intervals. Each error counts once. {how}"
+    charts = (
+        {"causes": Chart("The causes of its errors", caption, partial(_figure, tables["causes"]))} if accounts else {}
+    )
     charts |= where.charts(context.where)
     opening = [
         _accuracy(verdict, with_evidence),
         f"Verdict: {verdict.cause}. {causes.headline(verdict)}",
         *_worked(verdict),
     ]
-    summary = (
-        [*opening, *all_evidence(verdict, context)] if with_evidence else _short(verdict, context, opening, scores)
-    )
-    return Result(
-        f"Verdict on {seen.subject.name}", summary, tables, data, charts, () if with_evidence else tuple(tables)
-    )
+    details = all_evidence(verdict, context)
+    summary = [*opening, *details] if with_evidence else _short(verdict, context, opening)
+    leading = tuple(tables) if with_evidence else ()
+    return Result(f"Verdict on {seen.subject.name}", summary, tables, data, charts, details=details, _leading=leading)
 
 
 def _accuracy(verdict: Verdict, with_interval: bool) -> str:
@@ -90,40 +101,54 @@ def _worked(verdict: Verdict) -> Iterator[str]:
                 f"  s{worked.column} = {formulas.written_out(leading.what, worked.column, causes.digits_of(verdict))}"
             )
         lines.append(f"{'^':>{width - worked.column}}{' ' * worked.column}{note}".rstrip())
-        if note:
-            lines.append("    (a0, b0 and s0 are the ones of the two numbers and of its answer; a1 is a's tens.)")
     yield "\n".join(lines)
 
 
-def _short(verdict: Verdict, context: Context, opening: list[str], scores: list[Instead]) -> list[str]:
+def _short(verdict: Verdict, context: Context, opening: list[str]) -> list[str]:
     """The opening, and then as much as fits of the rest, the most important first."""
-    kept, closing = list(opening), [_MORE, *verdict.seen.subject.hints]
-    for sentence in _by_importance(verdict, context, scores):
-        if len(" ".join([*kept, sentence, *closing]).split()) <= _MOST_WORDS:
+    kept, closing = list(opening), list(verdict.seen.subject.hints)
+    for sentence in dict.fromkeys(_by_importance(verdict, context)):
+        printed = [*kept, sentence, *closing]
+        if len(" ".join([*printed, *glossary.explained(printed, glossary.SYMBOLS)]).split()) <= _MOST_WORDS:
             kept.append(sentence)
     return kept + closing
 
 
-def _by_importance(verdict: Verdict, context: Context, scores: list[Instead]) -> Iterator[str]:
+def _telling_experiments(verdict: Verdict) -> list[Experiment]:
+    """Problems that were built to fit a rule mean nothing to a reader if the headline has left the rule out."""
+    main = verdict.accounts[0].findings[0]
+    tells_the_rule = bool(main.hypothesis and rules.conditions(main.hypothesis.when) in causes.headline(verdict))
+    experiments = [experiment for experiment in evidence.made(main) if experiment.kind != "built" or tells_the_rule]
+    return [experiment for experiment in experiments if experiment.supports] or experiments
+
+
+def best_evidence(verdict: Verdict, context: Context) -> Iterator[str]:
+    """For a model with errors: the one measurement that shows best what it does, where it does it, and how often."""
+    leading, experiments = verdict.accounts[0], _telling_experiments(verdict)
+    main = leading.findings[0]
+    if main.rival:
+        yield evidence.near_tie(main)
+    if verdict.amount and leading.cause == "carry":
+        yield evidence.amount_sentence(verdict)
+    elif not any(e.supports for e in experiments) and (
+        prediction := evidence.prediction_sentence(main, verdict.scores)
+    ):
+        yield prediction
+    else:
+        yield from map(evidence.experiment_sentence, experiments[:1])
+    yield from where.in_brief(context)
+    if leading.share.value < 1 - _WORTH_A_SENTENCE and leading.cause != "unexplained":
+        yield f"Faults of this kind ({leading.cause}) account for {leading.share.value:.0%} of {_errors(verdict)}."
+
+
+def _by_importance(verdict: Verdict, context: Context) -> Iterator[str]:
     if not verdict.accounts:
         yield from _what_was_tried(verdict)
         return
     leading, *others = verdict.accounts
-    main = leading.findings[0]
-    if main.rival:
-        yield evidence.near_tie(main)
-    yield from where.in_brief(context.where)
-    if leading.share.value < 1 - _WORTH_A_SENTENCE and leading.cause != "unexplained":
-        yield f"In all, {leading.cause} accounts for {leading.share.value:.0%} of {_errors(verdict)}."
-    # Problems that were built to fit a rule mean nothing to a reader if the headline has left the rule out.
-    tells_the_rule = bool(main.hypothesis and rules.conditions(main.hypothesis.when) in causes.headline(verdict))
-    experiments = [experiment for experiment in evidence.made(main) if experiment.kind != "built" or tells_the_rule]
-    if verdict.amount and leading.cause == "carry":
-        yield evidence.amount_sentence(verdict)
-    elif not any(e.supports for e in experiments) and (prediction := evidence.prediction_sentence(main, scores)):
-        yield prediction
-    best = [experiment for experiment in experiments if experiment.supports] or experiments
-    yield from map(evidence.experiment_sentence, best[:1])
+    main, experiments = leading.findings[0], [*map(evidence.experiment_sentence, _telling_experiments(verdict))]
+    yield from best_evidence(verdict, context)
+    yield from experiments[:1]
     yield from _rescue(verdict, context)
     if verdict.cause == "unexplained":
         yield from map(_veto, verdict.vetoed[:1])
@@ -136,8 +161,7 @@ def _by_importance(verdict: Verdict, context: Context, scores: list[Instead]) ->
         yield f"Also: {causes.claim(verdict, surest)}"
     if context.trend and context.still_improving:
         yield trend_sentence(context.trend)
-    yield from _attention(verdict, context)
-    yield from map(evidence.experiment_sentence, best[1:2])
+    yield from experiments[1:2]
 
 
 def _adds_something(finding: Finding, main: Finding) -> bool:
@@ -156,7 +180,7 @@ def _also(verdict: Verdict, account: Account) -> str:
     if account.cause == "unexplained":
         return f"Another {account.share.value:.0%} of {_errors(verdict)} are unexplained."
     claim = causes.of_an_account(verdict, account)
-    return f"Also {account.cause}, for {account.share.value:.0%} of {_errors(verdict)}: {claim}"
+    return f"Another {account.share.value:.0%} of {_errors(verdict)} have the cause {account.cause}. {claim}"
 
 
 def _veto(finding: Finding) -> str:
@@ -229,14 +253,6 @@ def _what_was_tried(verdict: Verdict) -> Iterator[str]:
         yield f"Causes were judged on {judged:,} different problems, chosen at random from the {seen.accuracy.total:,}."
 
 
-def _attention(verdict: Verdict, context: Context) -> Iterator[str]:
-    if context.attention:
-        least, most = min(context.attention.values()), max(context.attention.values())
-        if most - least <= _ALMOST_EQUAL * most:
-            digits = len(context.attention)
-            yield f"Inside, each head of its first layer looks at all {digits} digits of a and b almost equally."
-
-
 def _rescue(verdict: Verdict, context: Context) -> Iterator[str]:
     if context.rescue:
         yield rescue.beside_verdict(verdict.seen.subject.name, verdict.cause, context.rescue)
@@ -245,7 +261,8 @@ def _rescue(verdict: Verdict, context: Context) -> Iterator[str]:
 def _context_sentences(verdict: Verdict, context: Context) -> Iterator[str]:
     if verdict.accounts and isinstance(verdict.seen.subject, Network):
         yield from where.in_full(context.where)
-    yield from _attention(verdict, context)
+    if even := where.even_attention(context):
+        yield words.capitalised(even)
     if context.trend:
         yield trend_sentence(context.trend)
     if context.unchanged_by_shuffling:

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from interp.analysis.diagnosis.context import Context
 from interp.analysis.diagnosis.where import Location, Where
 from interp.analysis.internals.lookup import Variables
-from interp.views import figures
+from interp.views import basis, figures
 from interp.views.result import Chart
 from interp.views.words import counted, joined, percent, place, places, with_interval
 
+_ALMOST_EQUAL = 0.75  # of the attention that the most attended digit gets
 _CLEANING = (
     "To clean a part, we replace its output with its mean over the problems that agree on what the column needs. "
     "The last sub-layer is never cleaned, since that would hand the model its answer."
@@ -27,18 +29,32 @@ def digits_in_words(digits: Variables) -> str:
     return joined([words.format(places(columns)) for words, columns in kinds.items() if columns])
 
 
-def in_brief(tested: Sequence[Where]) -> Iterator[str]:
-    found = next((column for column in tested if column.location), None)
-    if found is None or found.location is None:
-        if tested:
-            yield "Where: no single part was found to be at fault. Tidying up any one head or MLP does not mend it."
-        return
-    location, intruder = found.location, found.location.intruder
-    kind = "MLP" if location.cleaning.site.head is None else "head"
-    brings = f"also brings {digits_in_words(intruder.digits)}" if intruder else "brings more than is needed"
-    yield (
-        f"Where: for {place(found.column)}, the {kind} {part(location)} {brings}. When we let it bring only what that "
-        f"column needs, the digit goes from {found.accuracy.value:.0%} right to {percent(location.mended.value)}."
+def in_brief(context: Context) -> Iterator[str]:
+    found = next((column for column in context.where if column.location), None)
+    if found and (location := found.location):
+        site, intruder = location.cleaning.site, location.intruder
+        kind = "MLP" if site.head is None else "attention head"
+        brings = f"also brings in {digits_in_words(intruder.digits)}" if intruder else "brings in more than is needed"
+        yield (
+            f"Where: in the {kind} {site.label}. For {place(found.column)}, it {brings}. When we let it pass on only "
+            f"what that column needs, that digit goes from {percent(found.accuracy.value)} right to "
+            f"{percent(location.mended.value)}."
+        )
+    elif context.looks_ahead:
+        head, share = context.looks_ahead
+        yield f"Where: the attention head {head.label} gives {percent(share)} of its attention to tokens still to come."
+    elif even := even_attention(context):
+        yield f"Where: {even}" + (" Repairing any one part does not mend this." if context.where else "")
+    elif context.where:
+        yield "Where: no single part was found to be at fault, since repairing any one head or MLP does not mend it."
+
+
+def even_attention(context: Context) -> str | None:
+    if not context.attention or min(context.attention.values()) < _ALMOST_EQUAL * max(context.attention.values()):
+        return None
+    return (
+        f"the attention in its first layer looks at all {len(context.attention)} digits of the two numbers almost "
+        "equally, and does not pick out a column."
     )
 
 
@@ -98,9 +114,13 @@ def _entry(found: Where, location: Location) -> dict[str, Any]:
 
 
 def charts(tested: Sequence[Where]) -> dict[str, Chart]:
-    curves = {f"{place(each.column)}, {part(each.location)}": each.location.graded for each in tested if each.location}
+    curves = {
+        f"{place(each.column)} ({each.location.cleaning.site.label})": each.location.graded
+        for each in tested
+        if each.location
+    }
     caption = (
-        "How often a digit is right, teacher-forced, when we scale what the faulty part brings beyond the column's "
-        "needs. At 1 the model is as it was, and at 0 the part is clean."
+        "We scale whatever the faulty part brings in beyond a column's needs, and count how often that digit is right. "
+        f"At 1 the model is as it was, and at 0 the extra is gone. {basis.forced()}"
     )
-    return {"where": Chart(caption, partial(figures.graded, curves))} if curves else {}
+    return {"where": Chart("Turning the fault down and up", caption, partial(figures.graded, curves))} if curves else {}

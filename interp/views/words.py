@@ -9,6 +9,7 @@ from interp.subjects.ladder import Adder, Subject
 from interp.subjects.networks.network import Network
 
 _MOST_LISTED = 8
+_ROUNDING_ERROR = 1e-9
 _PLACES = ("ones", "tens", "hundreds", "thousands")
 
 
@@ -18,11 +19,23 @@ def percent(share: float) -> str:
         return "–"
     if share in (0, 1):
         return f"{share:.0%}"
-    distance = min(abs(share), abs(1 - share))
-    if distance > 0.00999:
-        return f"{share:.1%}"
-    decimals = math.ceil(-math.log10(distance) - 1e-6) - 2  # enough to show the distance's first digit
-    return f"{share:.{min(6, max(2, decimals))}%}"
+    for decimals in (1, 2):
+        if round(100 * share, decimals) not in (0, 100):
+            return f"{share:.{decimals}%}"
+    return ">99.99%" if share > 0.5 else "<0.01%"
+
+
+def percents(shares: Iterable[float]) -> str:
+    """Their range: `78.0% to 81.2%`, or one figure if they all agree."""
+    ordered = sorted(shares)
+    return " to ".join(dict.fromkeys(map(percent, (ordered[0], ordered[-1]))))
+
+
+def points(gap: float) -> str:
+    """A difference of two shares, in percentage points. A small one keeps its sign and its first digit."""
+    if abs(gap) < _ROUNDING_ERROR:
+        return "0"
+    return f"{100 * gap:+.{max(1, -math.floor(math.log10(abs(100 * gap))))}f}"
 
 
 def listing(noun: str, numbers: Sequence[int]) -> str:
@@ -39,6 +52,11 @@ def listing(noun: str, numbers: Sequence[int]) -> str:
 def joined(items: Sequence[str]) -> str:
     """`a`, `a and b`, `a, b and c`."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def column_names(columns: Sequence[int]) -> list[str]:
+    """For an axis or a table: `ones`, `tens` and so on, or numbers where some have no everyday name."""
+    return [_PLACES[column] if max(columns) < len(_PLACES) else str(column) for column in columns]
 
 
 def place(column: int) -> str:
@@ -68,6 +86,10 @@ def no_right_rows(rows: int) -> str:
         f"0 of its {counted(rows, 'row')} are right. It may list only the failures, so it gives no accuracy. "
         "If it holds every answer that the model gave, say so with --all-answers."
     )
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def counted(count: int, noun: str) -> str:

@@ -159,7 +159,8 @@ def test_the_public_names_resolve_and_shadow_no_module():
 def test_a_wide_table_is_split_rather_than_its_cells_broken(cli, monkeypatch, baseline, width):
     monkeypatch.setattr("interp_cli.output._PIPED_WIDTH", width)
     best = interp.probe(baseline, columns=[2], problems=500).tables["best_site"]
-    lines = cli("probe", baseline.path, "--column", 2, "--problems", 500).out.split("Class-balanced")[0].splitlines()
+    printed = cli("probe", baseline.path, "--column", 2, "--problems", 500, "--evidence").out
+    lines = printed.split("Each probe at its best site")[1].splitlines()[:-1]
     assert max(map(len, lines)) <= width
     for _, row in readable(best).iterrows():
         own = " ".join(line for line in lines if line.split()[:3] == row.tolist()[:3])

@@ -12,6 +12,13 @@ def report(tmp_path_factory, chromium):
     return folder / "report.html"
 
 
+@pytest.fixture(scope="session")
+def own_report(trained, tmp_path_factory):
+    path = tmp_path_factory.mktemp("run") / "run.html"
+    interp.write_report(trained("d", [{"layers": 1}], order="highest-first", steps=1500), path)
+    return path
+
+
 @pytest.fixture(scope="module")  # Playwright holds the event loop, which other tests need.
 def browser(chromium):
     with sync_playwright() as playwright:

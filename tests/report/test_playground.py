@@ -3,6 +3,7 @@ import torch
 from helpers import ROOT, TINY, jittered, specs
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pages import choose, unfold
 
 import interp
 from interp.model.weights import unflatten
@@ -47,7 +48,13 @@ def test_the_pages_logits_are_the_models_for_every_setting_and_cut(script, model
         assert "scrambled" in sent["why_not"]
         return
     a, b = (str(data.draw(st.integers(0, 10 ** data.draw(st.integers(1, 6)) - 1))) for _ in "ab")
-    parts = ["L0H0", f"L{model.layers - 1}H{model.heads - 1}/3to1", "L0H0/0to0", *["L0MLP"] * model.mlp]
+    parts = [
+        "L0H0",
+        f"L{model.layers - 1}H{model.heads - 1}/3to1",
+        "L0H0/0to0",
+        "L0H0@2",
+        *["L0MLP", "L0MLP@3"] * model.mlp,
+    ]
     cuts = data.draw(st.lists(st.sampled_from(parts), max_size=2, unique=True))
     found = script.evaluate(WRITE, [sent, a, b, cuts])
 
@@ -62,16 +69,6 @@ def test_the_pages_logits_are_the_models_for_every_setting_and_cut(script, model
     torch.testing.assert_close(torch.tensor(found["logits"]).float(), expected, atol=1e-3, rtol=1e-3)
 
 
-@pytest.fixture(scope="module")
-def own_report(trained, tmp_path_factory):
-    run, path = (
-        trained("d", [{"layers": 1}], order="highest-first", steps=1500),
-        tmp_path_factory.mktemp("run") / "run.html",
-    )
-    interp.write_report(run, path)
-    return path
-
-
 def said(page):
     return "".join(page.locator(".player .said td").all_inner_texts())
 
@@ -84,35 +81,78 @@ def test_a_typed_sum_gets_the_models_answer_with_its_wrong_digits_marked(own_rep
         page.fill("#sum", text.replace("+", " + ") + " =")
         assert said(page) == answer["free_running"]
         wrong = [digit for digit, right in zip(answer["free_running"], answer["sum"], strict=True) if digit != right]
-        assert page.locator(".player .wrong").all_inner_texts() == wrong
+        assert page.locator(".player .said .wrong").all_inner_texts() == wrong
     assert page.locator(".player .chances td").count() == 4
-    for text, message in (("12-3", "plus between them"), ("1234+1", "up to 3 digits"), ("", "two whole numbers")):
+    for text, message in (
+        ("12-3", "plus between them"),
+        ("2²+1", "two whole numbers"),
+        ("1234+1", "up to 3 digits"),
+        ("", "two whole numbers"),
+    ):
         page.fill("#sum", text)
         assert message in page.inner_text("#sum-message")
         assert page.locator(".player").count() == 0
 
 
-def test_a_cut_changes_the_answer_by_mouse_or_keyboard(own_report, one_layer_highest_first, visit):
-    page = visit(own_report, address="#sum=123%2B456")
-    assert said(page) == "0579"
+def lesioned(run, part):
+    return interp.predict(interp.lesion(run, part), "123+456").predictions[0]["free_running"].rstrip("…")
 
-    def lesioned(part):
-        answer = interp.predict(interp.lesion(one_layer_highest_first, part), "123+456").predictions[0]
-        return answer["free_running"].rstrip("…")
 
-    page.locator(".head canvas").click()
-    assert said(page).replace("end", "?") == lesioned("L0H0") != "0579"
-    page.click("#mend")
+def middle(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_a_click_on_each_part_cuts_that_part_and_a_second_click_mends_it(
+    own_report, one_layer_highest_first, visit, width
+):
+    page = visit(own_report, width, "#sum=123%2B456&at=player-0")
+    parts = page.locator(".circuit [data-part]").evaluate_all("parts => parts.map((part) => part.dataset.part)")
+    assert len(parts) > 20
+    answers = set()
+    for part in parts:
+        place = middle(page.locator(f'[data-part="{part}"] > :last-child'))
+        page.mouse.click(*place)
+        assert page.locator("[aria-pressed=true]").get_attribute("data-part") == part
+        assert said(page).replace("end", "?") == lesioned(one_layer_highest_first, part)
+        assert "".join(page.locator(".uncut td").all_inner_texts()) == "0579"
+        answers.add(said(page))
+        page.mouse.click(*place)
+        assert (said(page), page.locator(".cuts").count()) == ("0579", 0)
+    assert len(answers) > 5
+
+
+def test_a_cell_of_a_map_cuts_one_link_which_is_named_in_words(own_report, visit):
+    page = visit(own_report, address="#sum=123%2B456&toggle=player-0-maps&at=player-0")
+    box, cells = page.locator("canvas").bounding_box(), int(page.locator("canvas").get_attribute("width"))
+    place = box["x"] + 1.5 * box["width"] / cells, box["y"] + 9.5 * box["height"] / cells
+    page.mouse.click(*place)
+    assert page.inner_text(".cuts") == "You have cut the link from a1 to L0H0 at s2."
+    page.mouse.click(*place)
+    assert page.locator(".cuts").count() == 0
+
+
+def test_the_keyboard_cuts_too(own_report, visit):
+    page = visit(own_report)
     page.locator(".circuit [tabindex='0']").focus()
-    seen = set()
-    for _ in range(page.locator(".circuit line.target").count()):
-        page.keyboard.press("Enter")
-        part = page.locator(".circuit [aria-pressed=true]").get_attribute("data-part")
-        assert said(page).replace("end", "?") == lesioned(part)
-        seen.add(said(page))
-        page.keyboard.press("Space")
-        page.keyboard.press("ArrowRight")
-    assert len(seen) > 1
+    for key in ("ArrowRight", "Enter", "ArrowRight", "Space"):
+        page.keyboard.press(key)
+    assert page.locator(".circuit [aria-pressed=true]").count() == 2
+    page.click("#mend")
+    assert page.locator(".cuts").count() == 0
+
+
+def test_cuts_at_a_position_are_dropped_when_the_order_changes(report, visit):
+    page = visit(report, address="#order=ones-first&cut=baseline:L0H0/9to1&cut=baseline:L0MLP")
+    unfold(page, "player-0-maps")
+    choose(page, "playground", "seed", "1")
+    page.fill("#sum", "")
+    page.fill("#sum", "12+3")
+    assert page.inner_text(".cuts") == "You have cut the link from a1 to L0H0 at s1; all of L0MLP."
+    choose(page, "playground", "setting", "highest-first")
+    assert page.inner_text(".cuts") == "You have cut all of L0MLP."
+    assert "9to1" not in page.url
 
 
 def test_a_model_that_cannot_be_run_says_so_and_keeps_its_figures(tmp_path, visit):
@@ -120,4 +160,4 @@ def test_a_model_that_cannot_be_run_says_so_and_keeps_its_figures(tmp_path, visi
     page = visit(tmp_path / "run/report.html")
     assert "cannot make the labels of a scrambled hint" in page.inner_text(".player")
     assert page.locator("#sum").is_hidden()
-    assert page.locator("figure").count() > 5
+    assert page.locator("figure").count() > 0

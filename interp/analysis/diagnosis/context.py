@@ -7,13 +7,14 @@ from interp.analysis.diagnosis.explain import Verdict
 from interp.analysis.diagnosis.inside import attention_to_operands
 from interp.analysis.diagnosis.special import unchanged_by
 from interp.analysis.diagnosis.where import Where, where
+from interp.analysis.internals.attention import attention_map
 from interp.analysis.internals.learning import Trend, trend
 from interp.analysis.internals.position import PositionSource, embeds_position, position_source
 from interp.analysis.rescue import Rescue, judge
 from interp.analysis.stats import Share
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
-from interp.subjects.networks.sites import Kind
+from interp.subjects.networks.sites import Kind, Site
 from interp.task.counterfactuals import shuffled
 
 # Blind to order, no model gets the ones of more than 22.5% of 3-digit sums right.
@@ -27,7 +28,8 @@ class Context:
     unchanged_by_shuffling: Share | None = None
     position: PositionSource | None = None
     rescue: Rescue | None = None
-    attention: dict[str, float] | None = None  # to each operand digit, from a column that confuses places
+    attention: dict[str, float] | None = None  # to each operand digit, from a column that reads the wrong ones
+    looks_ahead: tuple[Site, float] | None = None  # the head that attends most to later tokens, if it leaks them
     where: Sequence[Where] = ()
 
 
@@ -52,7 +54,12 @@ def _of_a_network(verdict: Verdict, network: Network) -> Context:
             source = position_source(network)
     record = network.stored_rescue() if isinstance(network, Run) else None
     rescue = judge(record.unaided, record.hinted, record.longer) if record else None
-    attention = None
-    if verdict.cause == "place-confusion":
-        attention = attention_to_operands(verdict.data, verdict.accounts[0].findings[0].columns[0])
-    return Context(found, improving, unchanged, source, rescue, attention, where(network) if verdict.accounts else ())
+    attention, ahead = None, None
+    if verdict.cause in ("place-confusion", "column-mixup", "order-blind"):
+        attention = attention_to_operands(verdict.data, (verdict.accounts[0].findings[0].columns or [0])[0])
+    if verdict.cause == "future-leak" and Kind.PATTERN in network.anatomy.kinds:
+        boldest = next(attention_map(network).future.nlargest(1, "mass").itertuples())
+        ahead = Site(Kind.HEAD, boldest.layer, boldest.head), boldest.mass
+    return Context(
+        found, improving, unchanged, source, rescue, attention, ahead, where(network) if verdict.accounts else ()
+    )

@@ -1,7 +1,8 @@
 // The playground's pictures: a circuit whose parts can be cut, and each head's attention.
+// Each head has a lane of its own, and each part a cell of its own, so that no two can be under one click.
 "use strict";
 
-const [TOKEN_WIDTH, ROW_HEIGHT, MARGIN] = [30, 44, 14];
+const [TOKEN_WIDTH, LANE_HEIGHT, LABEL_WIDTH] = [28, 20, 66];
 const [SMALLEST_MAP, LARGEST_MAP, LABEL_SIZE] = [144, 270, 11];
 
 function shape(tag, attributes, ...children) {
@@ -10,42 +11,62 @@ function shape(tag, attributes, ...children) {
   return node;
 }
 
-// Tokens across, layers up. A click on a link cuts that link; on a circle or square, its whole head or MLP.
-function circuitDiagram(nodes, roles, cuts) {
-  const rowOfNode = (node) => 2 * node.layer + (node.head === null ? 2 : 1);
-  const [rows, length] = [Math.max(...nodes.map(rowOfNode)), 1 + Math.max(...nodes.flatMap((node) => [node.position, ...node.reads]))];
-  const [width, height] = [length * TOKEN_WIDTH, rows * ROW_HEIGHT + 3 * MARGIN];
-  const x = (position) => (position + 0.5) * TOKEN_WIDTH;
-  const y = (row) => MARGIN + (rows - row) * ROW_HEIGHT;
-  const across = (node) => {
-    const together = nodes.filter((other) => other.position === node.position && rowOfNode(other) === rowOfNode(node));
-    return x(node.position + 0.8 * ((together.indexOf(node) + 0.5) / together.length - 0.5));
-  };
-  const cuttable = (part, owner, label, colour, ...drawn) => {
-    const state = { "aria-pressed": cuts.has(part), class: cuts.has(part) || cuts.has(owner) ? "cut" : "" };
-    return shape("g", { ...state, role: "button", tabindex: -1, "data-part": part, "aria-label": `Cut ${label}`, color: colour }, shape("title", {}, label), drawn);
-  };
+// A cut is kept as it is typed for --lesion. This names it as the diagram does.
+function partInWords(part, roles) {
+  const [, owner, position, query, key] = /^(\w+)(?:@(\d+)|\/(\d+)to(\d+))?$/.exec(part);
+  if (query) return `the link from ${roles[key]} to ${owner} at ${roles[query]}`;
+  return position ? `${owner} at ${roles[position]}` : `all of ${owner}`;
+}
 
-  const [links, marks] = [[], []];
-  for (const node of nodes) {
-    const [owner, colour] = [node.head === null ? `L${node.layer}MLP` : `L${node.layer}H${node.head}`, data.roles[node.role][0]];
-    const [cx, cy] = [across(node), y(rowOfNode(node))];
-    for (const key of node.reads) {
-      const ends = { x1: x(key), y1: cy + ROW_HEIGHT - 6, x2: cx, y2: cy };
-      const label = `the link by which ${owner} at ${roles[node.position]} reads ${roles[key]}`;
-      links.push(cuttable(`${owner}/${node.position}to${key}`, owner, label, colour, shape("line", { ...ends, class: "target" }), shape("line", ends)));
-    }
-    const mark = node.head === null ? shape("rect", { x: cx - 6, y: cy - 6, width: 12, height: 12 }) : shape("circle", { cx, cy, r: 6 });
-    marks.push(cuttable(owner, owner, `${owner} at ${roles[node.position]}: ${node.words}`, colour, mark));
+// Tokens go across and layers up.
+function circuitDiagram(nodes, roles, cuts) {
+  const ownerOf = (node) => (node.head === null ? `L${node.layer}MLP` : `L${node.layer}H${node.head}`);
+  const laneOf = (node) => (node.head === null ? ownerOf(node) : `${ownerOf(node)} at ${roles[node.position]}`);
+  const lanes = [...new Set(nodes.map(laneOf))];
+  const length = 1 + Math.max(...nodes.flatMap((node) => [node.position, ...node.reads]));
+  const [width, height] = [LABEL_WIDTH + length * TOKEN_WIDTH, (lanes.length + 1) * LANE_HEIGHT];
+  const left = (position) => LABEL_WIDTH + position * TOKEN_WIDTH;
+  const middle = (lane) => (lanes.length - lanes.indexOf(lane) - 0.5) * LANE_HEIGHT;
+
+  const [background, parts] = [[], []];
+  for (const position of upTo(length)) {
+    const x = left(position) + TOKEN_WIDTH / 2;
+    if (position % 2 === 0) background.push(shape("rect", { class: "stripe", x: left(position), y: 0, width: TOKEN_WIDTH, height }));
+    background.push(shape("text", { x, y: height - 6 }, roles[position]));
   }
-  const labels = upTo(length).map((position) => shape("text", { x: x(position), y: height - MARGIN }, roles[position]));
-  const svg = shape("svg", { viewBox: `0 0 ${width} ${height}`, class: "circuit", role: "group", "aria-label": "The circuit" }, links, marks, labels);
-  Object.assign(svg.style, { minWidth: `${0.7 * width}px`, maxWidth: `${1.5 * width}px` });
+  background.push(...lanes.map((lane) => shape("text", { class: "lane", x: LABEL_WIDTH - 4, y: middle(lane) + 3 }, lane)));
+  for (const node of nodes) {
+    const [owner, y, color] = [ownerOf(node), middle(laneOf(node)), data.roles[node.role][0]];
+    const own = `${owner}@${node.position}`;
+    const cuttable = (part, x, cellWidth, note, draw) => {
+      const label = partInWords(part, roles);
+      const state = { "aria-pressed": cuts.has(part), class: [part, own, owner].some((each) => cuts.has(each)) ? "cut" : "" };
+      const cell = shape("rect", { class: "target", x, y: y - LANE_HEIGHT / 2, width: cellWidth, height: LANE_HEIGHT });
+      const attributes = { ...state, role: "button", tabindex: -1, "data-part": part, "aria-label": `Cut ${label}`, color };
+      parts.push(shape("g", attributes, shape("title", {}, capitalised(label) + note), cell, draw(x + cellWidth / 2)));
+    };
+    // A head that reads its own token shares that token's cell with the link.
+    const ownWidth = node.reads.includes(node.position) ? TOKEN_WIDTH / 2 : TOKEN_WIDTH;
+    for (const key of node.reads) {
+      const feeder = (x) => shape("line", { x1: x - 3, y1: y + 7, x2: x + 3, y2: y - 7 });
+      cuttable(`${owner}/${node.position}to${key}`, left(key), key === node.position ? ownWidth : TOKEN_WIDTH, "", feeder);
+    }
+    const mark = (x) => (node.head === null ? shape("rect", { x: x - 6, y: y - 6, width: 12, height: 12 }) : shape("circle", { cx: x, cy: y, r: 6 }));
+    cuttable(own, left(node.position + 1) - ownWidth, ownWidth, `: ${node.words}`, mark);
+    const ends = [Math.min, Math.max].map((end) => left(end(node.position, ...node.reads)) + TOKEN_WIDTH / 2);
+    background.push(shape("line", { x1: ends[0], x2: ends[1], y1: y, y2: y, stroke: color }));
+  }
+  const svg = shape("svg", { viewBox: `0 0 ${width} ${height}`, class: "circuit", role: "group", "aria-label": "The circuit" }, background, parts);
+  Object.assign(svg.style, { minWidth: `${0.75 * width}px`, maxWidth: `${1.4 * width}px` });
   svg.querySelector("[role=button]").setAttribute("tabindex", 0);
   svg.addEventListener("keydown", moveWithinDiagram);
+  return element("div", "scroll", svg);
+}
 
-  const legend = Object.entries(data.roles).filter(([role]) => nodes.some((node) => node.role === role));
-  return [element("div", "scroll", svg), element("p", "caption legend", legend.map(([, [colour, name]]) => named({ name, colour }, "span")))];
+function diagramLegend(nodes) {
+  const roles = Object.entries(data.roles).filter(([role]) => nodes.some((node) => node.role === role));
+  const shapes = "A circle is an attention head at one token, and each slash on its line is a link by which it reads a token. A square is an MLP. ";
+  return element("p", "caption legend", shapes, roles.map(([, [colour, name]]) => [named({ name, colour }, "span"), " "]));
 }
 
 function moveWithinDiagram(event) {
@@ -57,15 +78,15 @@ function moveWithinDiagram(event) {
   event.preventDefault();
 }
 
-// `rows` holds, for each position, its attention to each key.
-function attentionMap(name, rows, labels, isOneOfMany) {
+// `rows` holds, for each position, its attention to each key. A link that is cut is drawn in orange.
+function attentionMap(name, rows, labels, cuts, isOneOfMany) {
   const size = rows.length;
   const side = isOneOfMany ? SMALLEST_MAP : Math.min(LARGEST_MAP, Math.max(SMALLEST_MAP, LABEL_SIZE * size));
-  const canvas = withAttributes(element("canvas"), { width: size, height: size });
+  const canvas = withAttributes(element("canvas"), { width: size, height: size, "data-head": name });
   const pen = canvas.getContext("2d");
   rows.forEach((row, query) =>
     row.forEach((weight, key) => {
-      pen.fillStyle = `rgba(8, 48, 107, ${weight})`;
+      pen.fillStyle = cuts.has(`${name}/${query}to${key}`) ? "#d55e00" : `rgba(8, 48, 107, ${weight})`;
       pen.fillRect(key, query, 1, 1);
     }),
   );
@@ -75,4 +96,13 @@ function attentionMap(name, rows, labels, isOneOfMany) {
   const map = element("div", "map", ticks("queries"), canvas, ticks("keys"));
   map.style.setProperty("--side", `${side}px`);
   return map;
+}
+
+// The part that a click is on: a button or a cell of a diagram, or the link that a cell of a map stands for.
+function partUnder({ target, clientX, clientY }) {
+  if (!target.matches("canvas")) return target.closest("[data-part]")?.dataset.part;
+  const box = target.getBoundingClientRect();
+  const cell = (offset, side) => Math.max(0, Math.min(target.width - 1, Math.floor((offset / side) * target.width)));
+  const [query, key] = [cell(clientY - box.top, box.height), cell(clientX - box.left, box.width)];
+  return key <= query || target.closest(".unmasked") ? `${target.dataset.head}/${query}to${key}` : null;
 }

@@ -25,8 +25,43 @@ function named(variant, tag = "b") {
 // Several lines are a program, which is set out in columns.
 const paragraphs = (sentences) => sentences.map((sentence) => element(sentence.includes("\n") ? "pre" : "p", "", sentence));
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+const withoutPadding = (digits) => digits.replace(/^0+(?=.)/, "");
 
 // A row of a sum that is set out in columns.
 function sumLine(label, cells, className = "", classOf = () => "") {
   return element("tr", className, element("th", "", label), [...cells].map((cell, i) => element("td", classOf(i), cell)));
+}
+
+// A section that is folded away. Its content is built when it is first opened, and it is not printed until then.
+const builderOf = new WeakMap();
+
+function fold(id, title, build, isOpen) {
+  const details = withAttributes(element("details", "lazy", element("summary", "", title)), { id });
+  builderOf.set(details, build);
+  details.open = isOpen;
+  fill(details);
+  return details;
+}
+
+function fill(details) {
+  if (!details.open || !builderOf.has(details)) return;
+  details.append(element("div", "", builderOf.get(details)()));
+  builderOf.delete(details);
+}
+
+// Menus for the setting and the seed of one part of the page. They are made once, so they keep the keyboard's focus.
+function showSwitches(holder, settings, chosen, onChange) {
+  const menus = {
+    setting: [data.switch === "order" ? "Answer order" : "Setting", settings.map((place) => [place, data.settings[place].label])],
+    seed: ["Seed", data.seeds.map((seed, place) => [place, seed])],
+  };
+  for (const [key, [label, options]] of Object.entries(menus).filter(([, [, options]]) => options.length > 1)) {
+    if (!holder.querySelector(`[name=${key}]`)) {
+      const entries = options.map(([place, text]) => withAttributes(element("option", "", String(text)), { "data-place": place }));
+      const select = withAttributes(element("select", "", entries), { name: key });
+      select.addEventListener("change", () => onChange({ [key]: Number(select.selectedOptions[0].dataset.place) }, select));
+      holder.append(element("label", "", label, select));
+    }
+    holder.querySelector(`[name=${key}]`).selectedIndex = options.findIndex(([place]) => place === chosen[key]);
+  }
 }

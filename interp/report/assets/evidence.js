@@ -1,8 +1,10 @@
-// Each variant's evidence on the chosen seed, beside its baseline's.
+// One run of a story: what it does and where, with its figures. All its other evidence is folded, beside its baseline's.
 "use strict";
 
 const SIDE_BY_SIDE_UP_TO = 400; // A figure that needs more width than this gets a row of its own.
+const UNDRAWN = "A large study keeps figures for its first runs only. Run interp report on this run's folder to draw them.";
 
+// Without `said`, it is only the true sum.
 function workedSum(sum) {
   const width = sum.sum.length;
   const line = (label, digits, ...style) => sumLine(label, digits.padStart(width), ...style);
@@ -10,11 +12,10 @@ function workedSum(sum) {
   const table = element(
     "table", "sum",
     line("carries", sum.carries, "carries"), line("", sum.a), line("", `+${sum.b}`),
-    line("sum", sum.sum, "total"), line("model", sum.said, "", marked),
+    line("true", sum.sum, "total"), sum.said && line("model", sum.said, "", marked),
   );
-  const where = sum.column === null ? "the answer does not end in place" : `column ${sum.column}, boxed`;
-  const note = sum.kind ? `First error: ${where} (${sum.kind}).` : "The model is right.";
-  return [element("div", "scroll", table), element("p", "caption", `Carry depth ${sum.depth}. ${note}`)];
+  const note = sum.said && (sum.column === null ? "Its answer does not end in place." : "The box marks the digit that is explained here.");
+  return element("div", "worked", element("div", "scroll", table), note && element("p", "caption", note));
 }
 
 // One row of the comparison: the same thing for each side, under each side's name.
@@ -22,7 +23,7 @@ function pair(sides, content, className = "") {
   const parts = sides.map(content);
   if (parts.every((part) => !part?.length)) return null;
   const label = (side) => sides.length > 1 && named(side);
-  const nothing = () => element("p", "caption", "Nothing to show for this run.");
+  const nothing = () => element("p", "caption", "There is nothing to show for this run.");
   return element("div", `pair ${className}`, sides.map((side, i) => element("div", "side", label(side), parts[i]?.length ? parts[i] : nothing())));
 }
 
@@ -32,65 +33,70 @@ function comparedFigure(sides, chartOf, scope) {
   const top = Math.max(0, ...charts.map((chart) => chart?.figures[0].layout.meta?.y_max ?? 0));
   const isWide = charts.some((chart) => chart && leastWidth(chart.figures[0]) > SIDE_BY_SIDE_UP_TO);
   const row = pair(sides, (side, i) => charts[i] && [plots(charts[i], side.colour, top)], isWide ? "wide" : "");
-  const captions = new Set(charts.filter(Boolean).map((chart) => chart.caption));
-  const caption = captions.size > 1 ? sides.map((side, i) => `${side.name}: ${charts[i].caption}`).join(" ") : [...captions];
-  return element("figure", "", row, element("figcaption", "", scope && `${scope}. `, caption));
+  const drawn = charts.filter(Boolean);
+  const differ = new Set(drawn.map((chart) => chart.caption)).size > 1;
+  const caption = differ ? sides.map((side, i) => `${side.name}: ${charts[i].caption}`).join(" ") : drawn[0].caption;
+  return framed(drawn[0].heading, row, scope ? `${scope}. ${caption}` : caption);
 }
 
-function evidence(bothSides, key, view) {
-  const own = bothSides[0].panel.sections[key];
-  if (!own) return null;
-  const sides = own.alone ? bothSides.slice(0, 1) : bothSides;
+function exampleSwitch(id, chosen, view) {
+  const options = data.settings[chosen.setting].examples.map((text) => element("option", "", text));
+  const select = withAttributes(element("select", "", options), { id, name: "example" });
+  select.selectedIndex = view.example;
+  select.addEventListener("change", () => {
+    keepingThePlace(select, () => go({ example: select.selectedIndex }));
+    byId(id).focus({ preventScroll: true });
+  });
+  return element("p", "", element("label", "", "Show the attention on", select));
+}
+
+function evidence(id, bothSides, key, chosen, view) {
+  const sides = bothSides[0].panel.sections[key].alone ? bothSides.slice(0, 1) : bothSides;
   const sections = sides.map((side) => side.panel?.sections?.[key]);
   const parts = [pair(sides, (_, i) => sections[i] && paragraphs(sections[i].notes))];
-  if (key === "attention") {
-    const exampleOf = (side) => Object.values(side.panel?.examples ?? {})[view.example];
-    parts.push(pair(sides, (side) => exampleOf(side)?.sum && workedSum(exampleOf(side).sum)));
-    parts.push(comparedFigure(sides, exampleOf, scopeOf(view)));
+  if (key === "attention" && sides[0].panel.examples) {
+    const exampleOf = (side) => side.panel?.examples?.[view.example];
+    parts.push(exampleSwitch(`${id}-example`, chosen, view), exampleOf(sides[0])?.sum && workedSum(exampleOf(sides[0]).sum));
+    parts.push(comparedFigure(sides, exampleOf, scopeOf(chosen)));
   }
   for (const name of new Set(sections.flatMap((section) => section?.charts.map((chart) => chart.key) ?? []))) {
-    parts.push(comparedFigure(sides, (_, i) => sections[i]?.charts.find((chart) => chart.key === name), scopeOf(view)));
+    parts.push(comparedFigure(sides, (_, i) => sections[i]?.charts.find((chart) => chart.key === name), scopeOf(chosen)));
   }
-  parts.push(pair(sides, (_, i) => sections[i]?.after && paragraphs(sections[i].after)));
-  const section = element("section", "evidence", element("h3", "", data.sections[key]), parts);
-  section.dataset.evidence = key;
-  return section;
+  return parts;
 }
 
-function verdict({ panel, error }) {
-  if (!panel) return paragraphs([`This run failed. ${error}`]);
-  const [claim, ...rest] = panel.verdict;
-  return [element("p", "claim", claim), panel.sum && workedSum(panel.sum), element("ul", "", rest.map((line) => element("li", "", line)))];
+// The figures that show best what this run does.
+function tellingFigures(run, chosen) {
+  const chartOf = ([section, key]) => (key === "maps" ? run.panel.telling_map : run.panel.sections[section]?.charts.find((chart) => chart.key === key));
+  const charts = run.panel.telling.map(chartOf).filter(Boolean).slice(0, 2);
+  return element("div", "telling", charts.map((chart) => comparedFigure([run], () => chart, scopeOf(chosen))));
 }
 
-function variantSection(sides, place, view) {
-  const [run, baseline] = sides;
-  const scope = scopeOf(view);
-  const beside = baseline ? `, beside ${baseline.name} (${run.differences.join("; ")})` : "";
-  const order = new Set([...(run.panel?.leading ?? []), ...Object.keys(data.sections)]);
-  const unshown = "A large study keeps figures for its first runs only. Run interp report on this run's folder to draw them.";
-  const body = [
-    scope && element("p", "caption", `This section is about one run: ${scope.toLowerCase()}${beside}.`),
-    pair(sides, verdict),
-    run.panel && (run.panel.sections ? [...order].map((key) => evidence(sides, key, view)) : element("p", "caption", unshown)),
+function runOfAStory(story, chosen, view) {
+  const run = runAt(story.name, chosen);
+  const { panel } = run;
+  if (!panel) return paragraphs([`This run failed. ${run.error}`]);
+  const baseline = runsIn(chosen).find((other) => other.id === run.baseline);
+  const sides = baseline && !run.aids ? [run, baseline] : [run];
+  const folded = (key, title, build) => fold(`${story.id}-${key}`, title, build, view.toggled.includes(`${story.id}-${key}`));
+  const sections = () => [
+    folded("verdict", "Every finding, with its tests", () => paragraphs(panel.verdict)),
+    Object.entries(data.sections)
+      .filter(([key]) => panel.sections?.[key])
+      .map(([key, title]) => folded(key, title, () => evidence(`${story.id}-${key}`, sides, key, chosen, shown))),
   ];
-  const heading = element("h2", "", named(run, "span"), scope && `, seed ${data.seeds[view.seed]}`, run.panel && `: ${run.panel.cause}`);
-  const section = run.aids ? element("details", "variant aided", element("summary", "", heading), body) : element("section", "variant", heading, body);
-  section.id = `variant-${place}`;
-  section.dataset.variant = run.name;
-  return section;
+  const text = element("div", "", element("p", "claim", panel.claim), paragraphs(panel.story));
+  return [
+    element("div", "told", text, panel.sum && workedSum(panel.sum)),
+    panel.sections ? tellingFigures(run, chosen) : element("p", "caption", UNDRAWN),
+    folded("evidence", sides.length > 1 ? `More about this run, beside ${baseline.name}` : "More about this run", sections),
+  ];
 }
 
-// A baseline is shown beside its variants, so it needs no section of its own.
-function showEvidence(view) {
-  const runs = runsIn(view);
-  const isBeside = (run) => run.baseline === null && runs.some((other) => other.baseline === run.id && !other.aids);
-  const sections = runs.map((run, place) => {
-    const baseline = runs.find((other) => other.id === run.baseline);
-    return !isBeside(run) && variantSection(run.aids || !baseline ? [run] : [run, baseline], place, view);
+function showStory(place, view) {
+  const [story, chosen] = [data.stories[place], view.stories[place]];
+  showSwitches(byId(`${story.id}-switches`), settingsOf(story), chosen, (change, select) => {
+    keepingThePlace(select, () => go({ stories: shown.stories.with(place, { ...shown.stories[place], ...change }) }));
   });
-  replace("variants", sections);
-
-  const { charts } = data.settings[view.setting];
-  for (const section of ["charts", "length-charts", "rescue-charts"]) replace(section, (charts[section] ?? []).map(captioned));
+  replace(`${story.id}-run`, byId(`${story.id}-one`).open === false ? [] : runOfAStory(story, chosen, view));
 }

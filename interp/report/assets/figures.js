@@ -2,7 +2,9 @@
 "use strict";
 
 const figureOf = new WeakMap();
-const TALLEST_ON_PAPER = 820;
+const TALLEST_ON_PAPER = 500; // With its heading and caption, that fits a page in landscape.
+
+const isPrinting = () => document.body.classList.contains("printing");
 
 function draw(target, size = {}) {
   const { data: traces, layout } = structuredClone(figureOf.get(target));
@@ -21,13 +23,7 @@ function draw(target, size = {}) {
 const inView = new IntersectionObserver(
   (entries) => {
     for (const { target, isIntersecting } of entries) {
-      if (!isIntersecting || !target.isConnected || document.body.classList.contains("printing")) continue;
-      draw(target);
-      const frame = target.parentNode;
-      if (frame.scrollWidth > frame.clientWidth && !frame.querySelector(".hint")) {
-        withAttributes(frame, { tabindex: 0, role: "group", "aria-label": "A figure that scrolls sideways" });
-        frame.append(element("div", "caption hint", "Scroll sideways for the rest →"));
-      }
+      if (isIntersecting && target.isConnected && !isPrinting()) draw(target);
     }
   },
   { rootMargin: "300px" },
@@ -54,7 +50,26 @@ function plots(chart, colour, top) {
 }
 
 function captioned(chart) {
-  return element("figure", "", plots(chart), element("figcaption", "", chart.caption));
+  return framed(chart.heading, plots(chart), chart.caption);
+}
+
+const framed = (heading, content, caption) => element("figure", "", element("h4", "", heading), content, element("figcaption", "", caption));
+
+// The words on a figure's axes, which may be terms to explain.
+function labelsOf(target) {
+  const { xaxis, yaxis, annotations } = figureOf.get(target).layout;
+  return [xaxis?.ticktext, yaxis?.ticktext, xaxis?.title?.text, annotations?.map(({ text }) => text)].flat().join(" ");
+}
+
+// This is done before the figures are drawn, so that drawing one moves nothing.
+function markWideFigures() {
+  for (const frame of document.querySelectorAll(".plots > .scroll:not([tabindex])")) {
+    const target = frame.firstChild;
+    const least = figureOf.get(target).layout.meta?.narrow?.min_width ?? leastWidth(figureOf.get(target));
+    if (!frame.clientWidth || least <= frame.clientWidth) continue;
+    withAttributes(frame, { tabindex: 0, role: "group", "aria-label": "A figure that scrolls sideways" });
+    frame.append(element("div", "caption hint", "Scroll sideways for the rest."));
+  }
 }
 
 function replace(id, children) {
@@ -64,15 +79,16 @@ function replace(id, children) {
     inView.unobserve(old);
     Plotly.purge(old);
   }
-  parent.replaceChildren(...children.filter(Boolean));
+  parent.replaceChildren(...children.flat().filter(Boolean));
 }
 
-let foldedBeforePrinting = [];
+let [foldedBeforePrinting, scrolledBeforePrinting] = [[], 0];
 
 function layOutForPaper() {
-  if (document.body.classList.contains("printing")) return;
+  if (isPrinting()) return;
+  scrolledBeforePrinting = scrollY;
   document.body.classList.add("printing");
-  foldedBeforePrinting = [...document.querySelectorAll("details:not([open], .aided)")];
+  foldedBeforePrinting = [...document.querySelectorAll("details:not([open], .lazy)")];
   for (const details of foldedBeforePrinting) details.open = true;
   const inTheView = [...document.querySelectorAll(".plot")].filter((target) => !target.closest("details:not([open])"));
   const rooms = inTheView.map((target) => [target, target.parentNode.clientWidth]);
@@ -90,7 +106,7 @@ function layOutForPaper() {
 }
 
 function layOutForScreen() {
-  if (!document.body.classList.contains("printing")) return;
+  if (!isPrinting()) return;
   document.body.classList.remove("printing");
   for (const details of foldedBeforePrinting) details.open = false;
   for (const node of document.querySelectorAll(".plot, .scroll > table")) Object.assign(node.style, { zoom: "", width: "" });
@@ -98,8 +114,9 @@ function layOutForScreen() {
     Plotly.purge(target);
     inView.observe(target);
   }
+  scrollTo(0, scrolledBeforePrinting);
 }
 
+// Do not also follow matchMedia("print"). It turns false while pages are still being laid out, and the last are lost.
 addEventListener("beforeprint", layOutForPaper);
 addEventListener("afterprint", layOutForScreen);
-matchMedia("print").addEventListener("change", ({ matches }) => (matches ? layOutForPaper() : layOutForScreen()));

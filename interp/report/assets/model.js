@@ -72,7 +72,7 @@ class Adder {
   }
 
   // Greedy generation. For each token written: its logits; and for each position: where each head looked.
-  // `cuts` is a set of parts, named as for --lesion: L0H1, L0MLP, L0H1/8to1.
+  // `cuts` is a set of parts, named as for --lesion: L0H1, L0MLP, L0H1@8, L0H1/8to1.
   write(problem, cuts) {
     const tokens = [...problem.prompt];
     const [logits, patterns] = [[], []];
@@ -92,6 +92,7 @@ class Adder {
     const { spec, weights } = this;
     const positions = upTo(tokens.length).slice(memory[0]?.keys.length ?? 0);
     const patterns = positions.map(() => []); // by position, then by layer and head, then by key
+    const isCut = (part, position) => cuts.has(part) || cuts.has(`${part}@${position}`);
     let streams = positions.map((position) => this.embed(problem, tokens[position], position));
     for (const layer of upTo(spec.layers)) {
       const normed = streams.map((stream) => this.norm(`blocks.${layer}.ln1`, stream));
@@ -102,11 +103,11 @@ class Adder {
         positions.forEach((position, i) => {
           const pattern = softmax(this.scores(problem, layer, head, normed[i], position, seen.keys, cuts));
           patterns[i].push(pattern);
-          if (!cuts.has(`L${layer}H${head}`)) streams[i] = added(streams[i], this.written(layer, head, pattern, seen.values));
+          if (!isCut(`L${layer}H${head}`, position)) streams[i] = added(streams[i], this.written(layer, head, pattern, seen.values));
         });
       }
       streams = streams.map((stream) => added(stream, weights[`blocks.${layer}.attn.b_O`]));
-      if (spec.mlp && !cuts.has(`L${layer}MLP`)) streams = streams.map((stream) => added(stream, this.mlp(layer, stream)));
+      if (spec.mlp) streams = streams.map((stream, i) => (isCut(`L${layer}MLP`, positions[i]) ? stream : added(stream, this.mlp(layer, stream))));
     }
     return { logits: streams.map((stream) => this.unembed(this.norm("ln_final", stream))), patterns };
   }

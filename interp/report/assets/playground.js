@@ -14,7 +14,7 @@ const typedSum = (view) => view.sum ?? data.settings[view.setting].examples[DEFA
 
 // The two operands without leading zeros, or what is wrong with the text.
 function readSum(text, longest) {
-  const plain = text.normalize("NFKC").replace(/(?<=\d),(?=\d{3}(?!\d))/g, "");
+  const plain = text.replace(/[０-９＋＝，]/g, (wide) => wide.normalize("NFKC")).replace(/(?<=\d),(?=\d{3}(?!\d))/g, "");
   const match = /^\s*(\d+)\s*\+\s*(\d+)\s*=?\s*$/.exec(plain);
   if (!match) return { message: "Write two whole numbers with a plus between them, like 58+67." };
   const operands = match.slice(1).map(withoutPadding);
@@ -24,75 +24,100 @@ function readSum(text, longest) {
 
 const chance = (share) => (share > 0.995 ? "99+" : (100 * share).toFixed(0));
 
-function writtenSum(problem, { tokens, logits }, order) {
+// Highest digit first, whatever order it was written in.
+function digitsSaid(problem, { tokens, logits }, order) {
   const written = tokens.slice(problem.prompt.length);
   const highestFirst = (byTurn) => inOrder(byTurn.slice(0, -1), order).reverse();
   const chances = logits.map((row, turn) => softmax(row)[written[turn]]);
-  const [said, truth] = [highestFirst(written), [...problem.answer].reverse()];
+  return { said: highestFirst(written), chances: highestFirst(chances), stops: written.at(-1) === EOS };
+}
+
+// The row for the uncut model keeps its room when there are no cuts, so that a cut moves nothing.
+function writtenSum(problem, now, uncut) {
+  const truth = [...problem.answer].reverse();
   const operand = (sign, digits) => [sign, ...[...digits].reverse().map(String)];
+  const answer = (label, { said }, style) => sumLine(label, said.map((token) => TOKEN_NAMES[token]), style, (i) => (said[i] === truth[i] ? "" : "wrong"));
   const table = element(
     "table", "sum",
-    sumLine("", operand("", problem.a)), sumLine("", operand("+", problem.b)), sumLine("sum", truth.map(String), "total"),
-    sumLine("model", said.map((token) => TOKEN_NAMES[token]), "said", (i) => (said[i] === truth[i] ? "" : "wrong")),
-    sumLine("% sure", highestFirst(chances).map(chance), "chances"),
+    sumLine("", operand("", problem.a)), sumLine("", operand("+", problem.b)), sumLine("true", truth.map(String), "total"),
+    answer(uncut ? "with cuts" : "model", now, "said"), sumLine("% sure", now.chances.map(chance), "chances"),
+    answer("uncut", uncut ?? now, uncut ? "uncut" : "uncut unused"),
   );
-  const wrong = said.filter((token, i) => token !== truth[i]).length;
-  const outcome = wrong ? `${wrong} wrong digit${wrong > 1 ? "s" : ""}` : written.at(-1) === EOS ? "right" : "does not stop";
-  return { table, outcome };
+  const wrong = now.said.filter((token, i) => token !== truth[i]).length;
+  return { table, outcome: wrong ? `${wrong} wrong digit${wrong > 1 ? "s" : ""}` : now.stops ? "right" : "does not stop" };
 }
 
 function cutButton(part, cuts) {
-  return withAttributes(element("button", "", part), { type: "button", "data-part": part, "aria-pressed": cuts.has(part), "aria-label": `Cut ${part}` });
+  return withAttributes(element("button", "", part), { type: "button", "data-part": part, "aria-pressed": cuts.has(part), "aria-label": `Cut all of ${part}` });
 }
 
-function insides(run, problem, answer, cuts) {
-  const { spec } = adderOf(run);
+function maps(spec, answer, cuts) {
   const labels = answer.tokens.map((token) => TOKEN_NAMES[token]);
-  const maps = upTo(spec.layers * spec.heads).map((index) => {
+  const heads = upTo(spec.layers * spec.heads).map((index) => {
     const name = `L${Math.floor(index / spec.heads)}H${index % spec.heads}`;
-    const map = attentionMap(name, answer.patterns.map((byHead) => byHead[index]), labels, spec.layers * spec.heads > 2);
+    const map = attentionMap(name, answer.patterns.map((byHead) => byHead[index]), labels, cuts, spec.layers * spec.heads > 2);
     return element("div", cuts.has(name) ? "head cut" : "head", cutButton(name, cuts), map);
   });
   const mlps = spec.mlp ? upTo(spec.layers).map((layer) => cutButton(`L${layer}MLP`, cuts)) : [];
-  const nodes = run.panel.circuit ?? [];
-  let circuit = element("p", "caption", nodes.length ? `Its circuit is drawn for sums of ${spec.digits} digits.` : "No circuit is drawn for it.");
-  if (nodes.length && problem.digits === spec.digits) {
-    const title = element("p", "caption", "Its circuit, with tokens across and layers up:");
-    circuit = [title, circuitDiagram(nodes, problem.roles, cuts)];
-  }
-  return [element("div", "heads", maps, element("div", "mlps", mlps)), circuit];
+  const caption = "Each row is a token, and its shades show where it looked as the model wrote this answer. Click a cell to cut that link, or a button to cut a whole part.";
+  return [element("div", spec.causal ? "heads" : "heads unmasked", heads, element("div", "mlps", mlps)), element("p", "caption", caption)];
 }
 
-function player(run, operands, view) {
-  const card = element("article", "player", element("h3", "", named(run, "span")));
-  card.dataset.variant = run.name;
+function player(run, place, operands, view) {
+  const card = withAttributes(element("article", "player", element("h3", "", named(run, "span"))), { id: `player-${place}`, "data-variant": run.name });
   const adder = adderOf(run);
   const refusal = (why) => (card.append(element("p", "caption", why)), card);
   if (!run.panel) return refusal("This run failed.");
   if (!adder) return refusal(`It cannot be run here. ${run.panel.model?.why_not ?? "A large study keeps the weights of its first runs only."}`);
-  if (operands.some((number) => number.length > adder.spec.longest)) return refusal(`It adds numbers of up to ${adder.spec.longest} digits.`);
+  const { spec } = adder;
+  if (operands.some((number) => number.length > spec.longest)) return refusal(`It adds numbers of up to ${spec.longest} digits.`);
 
-  const problem = new Problem(...operands, adder.spec);
+  const problem = new Problem(...operands, spec);
   const own = view.cuts.filter((cut) => cut.startsWith(`${run.name}:`)).map((cut) => cut.slice(run.name.length + 1));
-  const cuts = new Set(own.filter((part) => isPartOf(adder.spec, problem, part)));
+  const cuts = new Set(own.filter((part) => isPartOf(spec, problem, part)));
   const answer = adder.write(problem, cuts);
   if (!answer.logits.flat().every(Number.isFinite)) return refusal("Its activations overflow.");
-  const { table, outcome } = writtenSum(problem, answer, adder.spec.order);
-  card.firstChild.append(": ", element("span", `outcome ${outcome === "right" ? "confirmed" : "refuted"}`, outcome));
-  const without = cuts.size > 0 && element("p", "caption cuts", `Without ${[...cuts].join(", ")}.`);
-  card.append(element("div", "", element("div", "scroll", table), without, insides(run, problem, answer, cuts)));
+  const uncut = cuts.size ? digitsSaid(problem, adder.write(problem, new Set()), spec.order) : null;
+  const { table, outcome } = writtenSum(problem, digitsSaid(problem, answer, spec.order), uncut);
+
+  const nodes = run.panel.circuit ?? [];
+  let circuit = element("p", "caption", nodes.length ? `Its circuit is drawn for sums of ${spec.digits} digits.` : "No circuit is drawn for it.");
+  if (nodes.length && problem.digits === spec.digits) circuit = circuitDiagram(nodes, problem.roles, cuts);
+  const mapsId = `${card.id}-maps`;
+  const without = [...cuts].map((part) => partInWords(part, problem.roles)).join("; ");
+  card.append(element(
+    "div", "",
+    element("div", "answered", element("div", "scroll", table), element("span", `outcome ${outcome === "right" ? "confirmed" : "refuted"}`, outcome)),
+    circuit,
+    fold(mapsId, "Attention maps, and whole parts", () => maps(spec, answer, cuts), view.toggled.includes(mapsId)),
+    without && element("p", "caption cuts", `You have cut ${without}.`),
+  ));
   return card;
 }
 
-// A link is between positions, so it means nothing in a sum of another length.
 function isPartOf(spec, problem, part) {
-  const [, layer, head, query, key] = /^L(\d+)(?:MLP|H(\d+)(?:\/(\d+)to(\d+))?)$/.exec(part) ?? [];
-  const isLink = query !== undefined;
-  if (isLink && (problem.digits !== spec.digits || Math.max(query, key) >= problem.roles.length)) return false;
-  return layer < spec.layers && (head === undefined ? spec.mlp : head < spec.heads);
+  const [, layer, head, ...positions] = /^L(\d+)(?:MLP|H(\d+))(?:@(\d+)|\/(\d+)to(\d+))?$/.exec(part) ?? [];
+  if (positions.some((position) => position >= problem.roles.length)) return false;
+  return layer < spec.layers && (head === undefined ? spec.mlp && !part.includes("/") : head < spec.heads);
+}
+
+// A cut at a position means something else once the tokens have moved, as they do in another order or at another length.
+function cutsThatStillApply(before, after) {
+  const rolesIn = (view, name) => {
+    const [spec, { operands }] = [adderOf(runAt(name, view) ?? {})?.spec, readSum(typedSum(view), Infinity)];
+    return spec && operands && new Problem(...operands, spec).roles;
+  };
+  return before.cuts.filter((cut) => {
+    const [name, part] = [cut.slice(0, cut.lastIndexOf(":")), cut.slice(cut.lastIndexOf(":") + 1)];
+    const [old, now] = [rolesIn({ ...before, sum: before.lastSum ?? before.sum }, name), rolesIn(after, name)];
+    return runAt(name, after) && (!/[@/]/.test(part) || !old || !now || String(old) === String(now));
+  });
 }
 
 function showPlayground(view) {
+  showSwitches(byId("playground-switches"), upTo(data.settings.length), view, (change, select) => {
+    keepingThePlace(select, () => go({ ...change, cuts: cutsThatStillApply(shown, { ...shown, ...change }) }));
+  });
   const runs = runsIn(view);
   const runnable = runs.map(adderOf).filter(Boolean);
   const { operands, message } = readSum(typedSum(view), Math.max(...runnable.map(({ spec }) => spec.longest), runnable.length ? 0 : Infinity));
@@ -100,13 +125,11 @@ function showPlayground(view) {
   byId("sum").setAttribute("aria-invalid", Boolean(message));
   byId("sum-message").textContent = message ?? "";
   byId("sum-form").hidden = !runnable.length;
-  byId("mend").hidden = !view.cuts.length;
-  document.querySelector("#playground .scope").textContent = scopeOf(view) && `${scopeOf(view)}.`;
+  byId("mend").disabled = !view.cuts.length;
   if (message) return replace("players", []);
 
-  const cards = (aids) => element("div", "players", runs.filter((run) => run.aids === aids).map((run) => player(run, operands, view)));
-  const aided = runs.some((run) => run.aids) && element("details", "aided", element("summary", "", "With hints, or trained for longer"), cards(true));
-  if (aided) aided.open = Boolean(document.querySelector("#players details[open]"));
-  const caption = element("p", "caption", "In each square, a row is a token and its shade is where it looked, as the model wrote its own answer.");
-  replace("players", [cards(false), aided, runnable.length > 0 && caption]);
+  const cards = (aids) => element("div", "players", runs.map((run, place) => run.aids === aids && player(run, place, operands, view)));
+  const aided = runs.some((run) => run.aids) && fold("aided-players", "With hints, or trained for longer", () => cards(true), view.toggled.includes("aided-players"));
+  const nodes = runs.flatMap((run) => (adderOf(run) && run.panel.circuit) || []);
+  replace("players", [nodes.length > 0 && diagramLegend(nodes), cards(false), aided]);
 }

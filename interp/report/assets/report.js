@@ -1,79 +1,84 @@
 // Ties the page to its address: every control changes the address, and the page follows.
 "use strict";
 
+const SETTLED_AFTER = 150; // milliseconds without scrolling
+
 let shown = null;
 let isTyping = false; // One sum is one step back, however many keys it took.
+let noting = null;
+
+const opensByDefault = new Set([...document.querySelectorAll("details[open]")].map((details) => details.id));
 
 function show(view) {
-  const changed = (...keys) => !shown || keys.some((key) => String(shown[key]) !== String(view[key]));
-  if (changed("setting", "seed")) showAnswer(view);
-  if (changed("setting", "seed", "sum", "cuts")) showPlayground(view);
-  if (changed("setting", "seed", "example")) {
-    showSwitches(view);
-    showEvidence(view);
-    explainTerms();
-  }
+  const before = shown;
+  const changed = (read) => !before || JSON.stringify(read(before)) !== JSON.stringify(read(view));
   shown = view;
-  showContents(view);
+  for (const details of document.querySelectorAll("main details[id]")) {
+    details.open = opensByDefault.has(details.id) !== view.toggled.includes(details.id);
+    fill(details);
+  }
+  data.stories.forEach(({ id }, place) => {
+    if (changed(({ stories, example, toggled }) => [stories[place], example, toggled.includes(`${id}-one`)])) showStory(place, view);
+  });
+  if (changed(({ setting, seed, sum, cuts }) => [setting, seed, sum, cuts])) showPlayground(view);
+  if (changed(({ stories, example, toggled }) => [stories, example, toggled])) {
+    explainTerms();
+    markWideFigures();
+  }
 }
 
 function go(changes, replacing = false) {
-  const view = { ...shown, at: null, ...changes };
-  history[replacing ? "replaceState" : "pushState"](null, "", addressOf(view));
-  show(view);
+  if (!replacing) notePlace(); // Back returns to here.
+  show({ ...shown, ...changes });
+  history[replacing ? "replaceState" : "pushState"](null, "", addressOf(shown));
+  noteLater();
+}
+
+function notePlace() {
+  clearTimeout(noting);
+  if (isPrinting()) return;
+  shown = { ...shown, ...currentPlace() };
+  if (addressOf(shown) !== location.hash) history.replaceState(null, "", addressOf(shown));
+}
+
+function noteLater() {
+  clearTimeout(noting);
+  noting = setTimeout(notePlace, SETTLED_AFTER);
 }
 
 function followAddress() {
   isTyping = false;
+  clearTimeout(noting);
   show(readAddress());
-  if (shown.at) byId(shown.at)?.scrollIntoView();
+  goToPlace(shown);
 }
 
-function showContents(view) {
-  const sections = [...document.querySelectorAll("main > section[id], section.variant")].filter((section) => section.querySelector("h2"));
-  const link = (section) => withAttributes(element("a", "", section.dataset.variant ?? section.querySelector("h2").textContent), { "data-at": section.id });
-  if (byId("contents").dataset.of !== String([view.setting, view.seed])) {
-    replace("contents", [element("b", "", "Contents"), ...sections.map(link)]);
-    byId("contents").dataset.of = [view.setting, view.seed];
-  }
-  for (const anchor of byId("contents").querySelectorAll("a")) anchor.href = addressOf({ ...view, at: anchor.dataset.at });
-}
+// The page opens its own folds, so that their content and the address change in the same moment.
+document.querySelector("main").addEventListener("click", (event) => {
+  const details = event.target.closest("summary")?.parentNode;
+  if (!details?.id) return;
+  event.preventDefault();
+  const others = shown.toggled.filter((id) => id !== details.id);
+  keepingThePlace(details, () => go({ toggled: others.length < shown.toggled.length ? others : [...others, details.id] }, true));
+});
 
-// The section in view stays where it is, though the order of the sections may change.
-function keepingThePlace(change) {
-  const nameOf = (node) => `${node.closest("[data-variant]").id} ${node.dataset.evidence}`;
-  const anchor = [...document.querySelectorAll(".evidence")].find((node) => node.getBoundingClientRect().bottom > 80);
-  const [name, top, scrolled] = [anchor && nameOf(anchor), anchor?.getBoundingClientRect().top, scrollY];
-  change();
-  const same = [...document.querySelectorAll(".evidence")].find((node) => nameOf(node) === name);
-  if (same && top < innerHeight / 2) scrollBy(0, same.getBoundingClientRect().top - top);
-  else scrollTo(0, scrolled);
+for (const link of document.querySelectorAll("main a[href^='#']")) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    byId("menu").setAttribute("aria-expanded", false);
+    go({ at: link.hash.slice(1), by: 0 });
+    goToPlace(shown);
+  });
 }
+byId("menu").addEventListener("click", ({ target }) => target.setAttribute("aria-expanded", target.getAttribute("aria-expanded") !== "true"));
 
-function showSwitches(view) {
-  const switches = [
-    ["setting", data.switch === "order" ? "Answer order" : "Setting", data.settings.map(({ label }) => label)],
-    ["seed", "Seed", data.seeds],
-    ["example", "Attention on", data.settings[view.setting].examples],
-  ];
-  for (const [key, label, options] of switches.filter(([, , options]) => options.length > 1)) {
-    if (!byId(key)) {
-      const select = withAttributes(element("select"), { id: key });
-      select.addEventListener("change", () => keepingThePlace(() => go({ [key]: select.selectedIndex })));
-      byId("switches").append(element("label", "", label, select));
-    }
-    byId(key).replaceChildren(...options.map((option) => element("option", "", String(option))));
-    byId(key).selectedIndex = view[key];
-  }
-}
-
-byId("players").addEventListener("click", ({ target }) => {
-  const button = target.closest("[data-part]") ?? target.closest(".head")?.querySelector("[data-part]");
-  if (!button) return;
-  const cut = `${button.closest(".player").dataset.variant}:${button.dataset.part}`;
+byId("players").addEventListener("click", (event) => {
+  const [part, card] = [partUnder(event), event.target.closest(".player")];
+  if (!part) return;
+  const cut = `${card.dataset.variant}:${part}`;
   const buttons = () => [...byId("players").querySelectorAll("[data-part]")];
-  const place = buttons().indexOf(button);
-  go({ cuts: shown.cuts.includes(cut) ? shown.cuts.filter((other) => other !== cut) : [...shown.cuts, cut] });
+  const place = buttons().indexOf(event.target.closest("[data-part]"));
+  keepingThePlace(card, () => go({ cuts: shown.cuts.includes(cut) ? shown.cuts.filter((other) => other !== cut) : [...shown.cuts, cut] }));
   buttons()[place]?.focus({ preventScroll: true });
 });
 byId("mend").addEventListener("click", () => {
@@ -81,10 +86,16 @@ byId("mend").addEventListener("click", () => {
   byId("sum").focus();
 });
 byId("sum").addEventListener("input", ({ target }) => {
-  go({ sum: target.value }, isTyping);
+  // While a sum is half typed, the last whole one says where the cuts were made.
+  const after = { ...shown, sum: target.value };
+  const lastSum = readSum(after.sum, Infinity).operands ? null : (shown.lastSum ?? typedSum(shown));
+  go({ sum: after.sum, lastSum, cuts: cutsThatStillApply(shown, after) }, isTyping);
   isTyping = true;
 });
 byId("sum").addEventListener("change", () => (isTyping = false));
 byId("sum-form").addEventListener("submit", (event) => event.preventDefault());
 addEventListener("popstate", followAddress);
+addEventListener("scroll", noteLater, { passive: true });
+
+for (const [id, charts] of Object.entries(data.charts)) replace(id, charts.map(captioned));
 followAddress();

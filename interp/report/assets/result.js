@@ -1,7 +1,7 @@
-// The page of one saved result.
+// The page of one saved result. Its main figure comes first.
 "use strict";
 
-replace(
-  "charts",
-  data.charts.flatMap((chart) => [data.charts.length > 1 && element("h2", "", capitalised(chart.key)), captioned(chart)]),
-);
+replace("main-chart", data.charts.slice(0, 1).map(captioned));
+replace("charts", data.charts.slice(1).map(captioned));
+explainTerms();
+markWideFigures();

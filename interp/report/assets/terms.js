@@ -7,16 +7,17 @@ function explainTerms() {
   for (const old of document.querySelectorAll(".terms")) old.remove();
   const notes = new Map();
   let left = TERM_PATTERNS;
-  for (const block of document.querySelectorAll("main :is(table.answer, p, li, figcaption)")) {
-    if (block.closest("details:not([open]), noscript, .player, #method") || block.parentNode.closest("table.answer")) continue;
-    const text = block.matches("table") ? `${byId("switches").innerText} ${block.innerText}` : block.textContent;
+  for (const block of document.querySelectorAll("main :is(p, pre, li, figure)")) {
+    if (block.closest("details:not([open]), noscript, nav, #players, #method") || block.parentNode.closest("figure")) continue;
+    const words = [...block.querySelectorAll("h4, figcaption")].map((node) => node.textContent).join(" ") || block.textContent;
+    const text = `${words} ${[...block.querySelectorAll(".plot")].map(labelsOf).join(" ")}`;
     const used = left.filter(([pattern]) => pattern.test(text));
     if (used.length) notes.set(block, used.map(([, meaning]) => meaning).join(" "));
     left = left.filter((term) => !used.includes(term));
-    if (!left.length) break;
   }
   for (const [block, text] of notes) {
-    if (block.matches("table")) block.after(element("small", "terms", text));
-    else block.append(element("small", "terms", text));
+    const note = element("small", "terms", text);
+    if (block.matches("pre")) block.after(note);
+    else (block.querySelector("figcaption") ?? block).append(note);
   }
 }

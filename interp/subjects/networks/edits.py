@@ -110,6 +110,7 @@ class Shift(Edit):
 class Scale(Edit):
     site: Site
     factor: float
+    at: Where = None
 
     @property
     def first_layer(self) -> int:
@@ -118,7 +119,7 @@ class Scale(Edit):
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         def scale(activation: Activation) -> Activation:
             scaled = activation.clone()
-            self.site.select(scaled).mul_(self.factor)
+            self.site.select(scaled)[_index(self.at, rows)] *= self.factor
             return scaled
 
         return [Tap(self.site.whole, scale)]

@@ -14,7 +14,7 @@ from interp.errors import InputError, choose
 from interp.subjects.networks.edited import EditedNetwork
 from interp.subjects.networks.edits import Activation, Edit, Paste, PasteLinks, Scale, ScaleLinks, Tap
 from interp.subjects.networks.network import Network
-from interp.subjects.networks.part_names import NamedLinks, read_part
+from interp.subjects.networks.part_names import NamedLinks, NamedSite, read_part
 from interp.subjects.networks.sites import Kind, Site
 from interp.task.encoded import Shown
 from interp.task.hashing import fingerprint, mix
@@ -58,27 +58,27 @@ class _Cut(Edit):
         return self.edit_for(batch).taps(batch, slice(None))
 
 
-def cut_site(network: Network, site: Site, mode: str) -> Edit:
+def cut_site(network: Network, site: Site, mode: str, position: int | None = None) -> Edit:
     if site.kind is Kind.POSITION_EMBEDDING:
         stand_in = _position_stand_in(network, mode)
     else:
         stand_in = _stand_in(network, site, mode)
-    return _Cut(site.layer or 0, lambda batch: Paste(site, stand_in(batch)))
+    return _Cut(site.layer or 0, lambda batch: Paste(site, stand_in(batch), NamedSite(site, position).in_batch(batch)))
 
 
-def _cut(network: Network, part: Site | NamedLinks, mode: str) -> Edit:
+def _cut(network: Network, part: NamedSite | NamedLinks, mode: str) -> Edit:
     """Zero blocks links. The other modes keep them, but replace the values that they carry."""
-    if isinstance(part, Site):
-        return cut_site(network, part, mode)
+    if isinstance(part, NamedSite):
+        return cut_site(network, part.site, mode, part.position)
     if mode == "zero":
         return _scale(network, part, 0)
     values, heads = _stand_in(network, Site(Kind.VALUE, part.layer), mode), network.anatomy.heads
     return _Cut(part.layer, lambda batch: PasteLinks(part.layer, part.in_batch(batch, heads), values(batch)))
 
 
-def _scale(network: Network, part: Site | NamedLinks, factor: float) -> Edit:
-    if isinstance(part, Site):
-        return Scale(part, factor)
+def _scale(network: Network, part: NamedSite | NamedLinks, factor: float) -> Edit:
+    if isinstance(part, NamedSite):
+        return _Cut(part.site.layer or 0, lambda batch: Scale(part.site, factor, part.in_batch(batch)))
     return _Cut(part.layer, lambda batch: ScaleLinks(part.layer, part.in_batch(batch, network.anatomy.heads), factor))
 
 

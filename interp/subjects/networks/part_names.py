@@ -17,11 +17,21 @@ from interp.task.encoded import Shown
 MAX_NEURONS = 256  # that are patched or probed one by one
 
 _PART = re.compile(
-    r"(?:l(?P<layer>\d+))?(?:h(?P<head>\d+)|(?P<mlp>mlp)|(?P<neurons>n(?P<neuron>\d+)?))?/?"
+    r"(?:l(?P<layer>\d+))?(?:h(?P<head>\d+)|(?P<mlp>mlp)|(?P<neurons>n(?P<neuron>\d+)?))?(?:@(?P<position>\d+))?/?"
     r"(?P<links>future|column(?P<column>\d+)|(?P<queries>\d+(?:,\d+)*)to(?P<keys>\d+(?:,\d+)*))?"
 )
 
 LinkMask = Callable[[Shown], Bool[Tensor, "query key"]]
+
+
+@dataclass(frozen=True)
+class NamedSite:
+    site: Site
+    position: int | None = None  # None for all
+
+    def in_batch(self, batch: Shown) -> list[int] | None:
+        """An answer that is being written may not have reached the position yet."""
+        return None if self.position is None else [self.position] if self.position < batch.length else []
 
 
 @dataclass(frozen=True)
@@ -38,44 +48,49 @@ class NamedLinks:
         return chosen
 
 
-def read_part(network: Network, part: str) -> Iterator[Site | NamedLinks]:
+def read_part(network: Network, part: str) -> Iterator[NamedSite | NamedLinks]:
     spelling, anatomy = part.strip().lower(), network.anatomy
     if spelling == "pos":
         if network.adapter.position_embeddings() is None:
             raise InputError("There is no part pos: no position embeddings were found in this model. Choose another.")
-        yield Site(Kind.POSITION_EMBEDDING)
+        yield NamedSite(Site(Kind.POSITION_EMBEDDING))
         return
     match = _PART.fullmatch(spelling)
-    if not match or not any(match.groups()) or ((match["mlp"] or match["neurons"]) and match["links"]):
+    if (
+        not match
+        or not any(match.groups())
+        or ((match["mlp"] or match["neurons"] or match["position"]) and match["links"])
+    ):
         raise InputError(
             f"Cannot read the part {shorten(part)!r}. Write a head (L0H1), an MLP (L0MLP, or MLP for all), a neuron "
-            "(L0N5), a layer (L1), pos, or attention edges: future, column1, 8to1,5, or those of one head as "
-            "L0H1/column1."
+            "(L0N5), a layer (L1), one of those at one position (L0H1@8), pos, or attention edges: future, column1, "
+            "8to1,5, or those of one head as L0H1/column1."
         )
     layers = _chosen("The layer", match["layer"], anatomy.layers)
     heads = _chosen("The head", match["head"], anatomy.heads)
     for group, kind, name in (("mlp", Kind.MLP, "MLPs"), ("neurons", Kind.NEURON, "neurons")):
         if match[group] and kind not in anatomy.kinds:
             raise InputError(f"There is no part {part}: no {name} were found in this model. Choose a head instead.")
+    position = _index("A position", match["position"], network.layout.length - 1) if match["position"] else None
     for layer in layers:
         if match["links"]:
             yield NamedLinks(layer, heads, _read_links(network, match))
         elif match["neurons"]:
             neuron = _index("The neuron", match["neuron"], anatomy.mlp_width) if match["neuron"] else None
-            yield Site(Kind.NEURON, layer, neuron=neuron)
+            yield NamedSite(Site(Kind.NEURON, layer, neuron=neuron), position)
         else:
             if not match["mlp"]:
-                yield Site(Kind.HEAD, layer, None if match["head"] is None else heads[0])
+                yield NamedSite(Site(Kind.HEAD, layer, None if match["head"] is None else heads[0]), position)
             if match["head"] is None and Kind.MLP in anatomy.kinds:
-                yield Site(Kind.MLP, layer)
+                yield NamedSite(Site(Kind.MLP, layer), position)
 
 
 def read_neurons(network: Network, parts: Sequence[str]) -> list[Site]:
     """`L0N5` is one neuron, and `L0N` is each neuron of that layer."""
     neurons = []
     for part in parts:
-        for site in read_part(network, part):
-            if not isinstance(site, Site) or site.kind is not Kind.NEURON:
+        for named in read_part(network, part):
+            if not isinstance(named, NamedSite) or (site := named.site).kind is not Kind.NEURON or "@" in part:
                 raise InputError(f"{part} is no neuron. Write L0N5 for one, or L0N for each of layer 0.")
             chosen = range(network.anatomy.mlp_width) if site.neuron is None else [site.neuron]
             neurons += [Site(Kind.NEURON, site.layer, neuron=neuron) for neuron in chosen]

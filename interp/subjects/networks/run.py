@@ -36,6 +36,7 @@ class Run(SpecNetwork):
         layout = self.spec.task.layout.replace(min_digits=self.spec.task.min_digits)
         super().__init__(label, layout, self.spec.model, self._read(step), engine, device)
         self.trained_lengths = self.spec.task.trained_lengths
+        self.provenance = f"It is the run {self.path.resolve().name}, trained with seed {self.spec.seed}."
 
     @property
     def snapshots(self) -> list[int]:

@@ -1,0 +1,143 @@
+"""One story for each variant of a study: what was removed, and what its seeds do. The page adds one run's evidence."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import fmean, median
+from typing import Any
+
+from interp.study.overview import by_setting
+from interp.study.plan import Expectation, describe
+from interp.study.statistics import CellSummary
+from interp.task.hints import in_words
+from interp.views.lengths import CLAIMS
+from interp.views.words import capitalised, counted, joined, percent, percents
+
+_MOST_UNFOLDED = 6  # stories whose example run is open at first
+_FAILS = 0.99  # A setting with a mean accuracy under this has something to explain.
+_OUTCOMES = {
+    "confirmed": "that held on every seed",
+    "partly": "every seed does that, or something related",
+    "refuted": "that held on no seed",
+    "inconclusive": "the seeds do not settle that",
+}
+
+
+def stories(summaries: Sequence[CellSummary], colours: dict[str, str]) -> list[dict[str, Any]]:
+    """The cells that a rescue adds have no story of their own, but their runs can be opened."""
+    settings, by_variant = list(by_setting(summaries)), dict[str, list[CellSummary]]()
+    for summary in sorted(summaries, key=lambda summary: summary.cell.aids):
+        by_variant.setdefault(summary.cell.variant, []).append(summary)
+    told = []
+    for number, (variant, cells) in enumerate(by_variant.items(), start=1):
+        first, typical = cells[0], _most_telling(cells)
+        is_a_control = bool(first.baseline and first.baseline.cell.baseline)
+        told.append(
+            {
+                "id": f"story-{number}",
+                "name": first.cell.marked_name,
+                "colour": colours[variant],
+                "aids": first.cell.aids,
+                "change": _change(first),
+                "settings": [_at_a_setting(cell) for cell in cells],
+                "is_open": number <= _MOST_UNFOLDED and not is_a_control and not first.cell.aids,
+                "typical": {"setting": settings.index(_label(typical)), "seed": _typical_seed(typical)},
+            }
+        )
+    return told
+
+
+def _label(summary: CellSummary) -> str:
+    return ", ".join(describe(summary.cell.setting))
+
+
+def _most_telling(cells: Sequence[CellSummary]) -> CellSummary:
+    """Of the settings in which it fails, the one where most seeds fail alike. If it never fails, the last."""
+    failing = [cell for cell in cells if cell.mean("free_running") < _FAILS]
+    if not failing:
+        return cells[-1]
+    return max(failing, key=lambda cell: (max(cell.gists.values()), -cell.mean("free_running")))
+
+
+def _typical_seed(summary: CellSummary) -> int:
+    """The place of the seed with the middle accuracy, among those that do the commonest thing and have figures."""
+    alike = [place for place, run in enumerate(summary.outcomes) if run.gist == next(iter(summary.gists), None)]
+    alike = [place for place in alike if summary.outcomes[place].has_figures] or alike
+    scores = {place: summary.outcomes[place].row["free_running"] for place in alike}
+    return min(scores, key=lambda place: abs(scores[place] - median(scores.values())), default=0)
+
+
+def _change(summary: CellSummary) -> str:
+    """What was removed, and the exact differences where that is not all."""
+    baseline = summary.baseline
+    if baseline is None:
+        without = f" It was trained without {joined(summary.cell.removes)}." if summary.cell.removes else ""
+        return f"This is the model that the others are compared with.{without}"
+    removes = [part for part in summary.cell.removes if part not in baseline.cell.removes]
+    changed = baseline.cell.spec.differences(summary.cell.spec)
+    differences = joined([f"{key} = {new} in place of {old}" for key, (old, new) in changed.items()])
+    how = [f"without {joined(removes)}"] if removes else []
+    how += [f"with {differences}"] if len(changed) > len(removes) else []
+    return f"This is {baseline.cell.variant}, trained again{' ' if how else ''}{', that is, '.join(how)}."
+
+
+def _at_a_setting(summary: CellSummary) -> dict[str, Any]:
+    """Its bar in the chart of accuracies, and its paragraph."""
+    scores = [run["free_running"] for run in summary.finished]
+    judged = zip(summary.cell.expect, summary.predictions(plain_words=True), strict=True)
+    return {
+        "label": _label(summary),
+        "mean": summary.mean("free_running") if scores else 0,
+        "accuracy": percent(summary.mean("free_running")),
+        "scores": scores,
+        "gist": capitalised(_lengths(summary) or next(iter(summary.gists), "every run failed")),
+        "text": " ".join(_sentences(summary)),
+        "predictions": [_prediction(expect, found) for expect, found in judged],
+    }
+
+
+def _sentences(summary: CellSummary) -> Iterator[str]:
+    runs, seeds, task = summary.finished, len(summary.outcomes), summary.cell.spec.task
+    if runs:
+        at_length = f" {task.digits}-digit" if task.has_several_lengths else ""
+        yield f"It gets {percents(run['free_running'] for run in runs)} of{at_length} sums right."
+    yield from (f"On {_on(count, seeds)}, {gist}." for gist, count in summary.gists.items())
+    if failed := seeds - len(runs):
+        yield f"Training failed on {_on(failed, seeds)}."
+    if improving := sum(bool(run["still_improving"]) and run["free_running"] < _FAILS for run in runs):
+        yield f"On {_on(improving, seeds)} it was still improving, so it may only be slow to learn."
+    if longer := _lengths(summary):
+        yield f"{capitalised(longer)}."
+    if best := summary.rescue and summary.rescue.best:
+        yield f"Given {in_words(best.hint)} for free, it gets {percent(fmean(best.accuracy))} on average."
+
+
+def _lengths(summary: CellSummary) -> str | None:
+    """For a variant that is asked longer sums than it was trained on."""
+    task, runs = summary.cell.spec.task, summary.finished
+    if not task.has_several_lengths or not runs:
+        return None
+    cause, count = Counter(run["length_cause"] for run in runs).most_common(1)[0]
+    seeds = _on(count, len(summary.outcomes))
+    if cause == "not-learned":
+        return f"on {seeds}, it fails even lengths that it was trained on"
+    if cause == "none":
+        return f"on {seeds}, it holds up to {task.layout.longest.digits} digits, the longest tried"
+    return f"on {seeds}, it fails on longer sums: {CLAIMS[cause]}"
+
+
+def _prediction(expect: Expectation, judged: dict[str, Any]) -> dict[str, str]:
+    outcome, held, seeds = judged["outcome"], judged["held"], judged["seeds"]
+    why = _OUTCOMES[outcome]
+    if expect.digits or expect.teacher_forced or expect.rescued_by or expect.not_rescued_by:
+        why = judged["evidence"]  # The paragraph does not give these figures.
+    elif outcome == "inconclusive" and held:
+        why = f"that held on {_on(held, seeds)}"
+    return {"expected": judged["expected"], "outcome": outcome, "why": why}
+
+
+def _on(count: int, seeds: int) -> str:
+    if seeds == 1:
+        return "its one seed"
+    if count == seeds:
+        return "both seeds" if seeds == 2 else f"all {seeds} seeds"
+    return f"{count} of {counted(seeds, 'seed')}"
