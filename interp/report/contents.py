@@ -66,7 +66,7 @@ def study_page(plan: Plan, summaries: Sequence[CellSummary], result: Result, sho
 def run_page(subject: Adder) -> str:
     """Laid out as a study of one variant and one seed."""
     setting = _setting("", subject.digits, [_variant("run", subject.name, figures.MAIN)])
-    story = {"id": "story-1", "name": subject.name, "typical": {"setting": 0, "seed": 0}}
+    story = {"id": "story-1", "name": subject.name, "is_a_control": False, "typical": {"setting": 0, "seed": 0}}
     settings: dict[str, Any] = {"digits": subject.digits}
     if isinstance(subject, Run):
         settings = _shared_settings([subject.spec])
@@ -94,7 +94,7 @@ def _script_data(
         "settings": settings,
         "seeds": seeds,
         "panels": {f"{folder}/{seed}": panel for (folder, seed), panel in shown.items()},
-        "stories": [{key: story[key] for key in ("id", "name", "typical")} for story in told],
+        "stories": [{key: story[key] for key in ("id", "name", "typical", "is_a_control")} for story in told],
         "playground": {"setting": commonest_setting, "seed": 0},
         "charts": {},
         "sections": panels.SECTIONS,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from statistics import fmean, median
+from statistics import fmean, median, pstdev
 from typing import Any
 
 from interp.study.overview import by_setting
@@ -15,10 +15,10 @@ from interp.views.words import capitalised, counted, joined, percent, percents
 _MOST_UNFOLDED = 6  # stories whose example run is open at first
 _FAILS = 0.99  # A setting with a mean accuracy under this has something to explain.
 _OUTCOMES = {
-    "confirmed": "that held on every seed",
-    "partly": "every seed does that, or something related",
-    "refuted": "that held on no seed",
-    "inconclusive": "the seeds do not settle that",
+    "confirmed": "",
+    "partly": "every seed does that or something related",
+    "refuted": "",
+    "inconclusive": "the seeds do not agree on it",
 }
 
 
@@ -30,7 +30,7 @@ def stories(summaries: Sequence[CellSummary], colours: dict[str, str]) -> list[d
     told = []
     for number, (variant, cells) in enumerate(by_variant.items(), start=1):
         first, typical = cells[0], _most_telling(cells)
-        is_a_control = bool(first.baseline and first.baseline.cell.baseline)
+        is_a_control = bool(first.baseline and first.baseline.cell.baseline)  # It varies another variant.
         told.append(
             {
                 "id": f"story-{number}",
@@ -38,7 +38,9 @@ def stories(summaries: Sequence[CellSummary], colours: dict[str, str]) -> list[d
                 "colour": colours[variant],
                 "aids": first.cell.aids,
                 "change": _change(first),
-                "settings": [_at_a_setting(cell) for cell in cells],
+                "bars": [_bar(cell) for cell in cells],
+                "paragraphs": _paragraphs(cells),
+                "is_a_control": is_a_control,
                 "is_open": number <= _MOST_UNFOLDED and not is_a_control and not first.cell.aids,
                 "typical": {"setting": settings.index(_label(typical)), "seed": _typical_seed(typical)},
             }
@@ -51,11 +53,9 @@ def _label(summary: CellSummary) -> str:
 
 
 def _most_telling(cells: Sequence[CellSummary]) -> CellSummary:
-    """Of the settings in which it fails, the one where most seeds fail alike. If it never fails, the last."""
+    """Of the settings in which it fails, the one whose seeds score most alike, so that one run can stand for them."""
     failing = [cell for cell in cells if cell.mean("free_running") < _FAILS]
-    if not failing:
-        return cells[-1]
-    return max(failing, key=lambda cell: (max(cell.gists.values()), -cell.mean("free_running")))
+    return min(failing, key=lambda cell: pstdev(run["free_running"] for run in cell.finished), default=cells[-1])
 
 
 def _typical_seed(summary: CellSummary) -> int:
@@ -80,31 +80,37 @@ def _change(summary: CellSummary) -> str:
     return f"This is {baseline.cell.variant}, trained again{' ' if how else ''}{', that is, '.join(how)}."
 
 
-def _at_a_setting(summary: CellSummary) -> dict[str, Any]:
-    """Its bar in the chart of accuracies, and its paragraph."""
+def _bar(summary: CellSummary) -> dict[str, Any]:
     scores = [run["free_running"] for run in summary.finished]
-    judged = zip(summary.cell.expect, summary.predictions(plain_words=True), strict=True)
     return {
         "label": _label(summary),
         "mean": summary.mean("free_running") if scores else 0,
         "accuracy": percent(summary.mean("free_running")),
         "scores": scores,
         "gist": capitalised(_lengths(summary) or next(iter(summary.gists), "every run failed")),
-        "text": " ".join(_sentences(summary)),
-        "predictions": [_prediction(expect, found) for expect, found in judged],
     }
+
+
+def _paragraphs(cells: Sequence[CellSummary]) -> list[dict[str, Any]]:
+    """Settings of which the very same can be said share one."""
+    by_text: dict[str, dict[str, Any]] = {}
+    for summary in cells:
+        judged = zip(summary.cell.expect, summary.predictions(plain_words=True), strict=True)
+        said = {"text": " ".join(_sentences(summary)), "predictions": [_prediction(*pair) for pair in judged]}
+        by_text.setdefault(str(said), said | {"labels": []})["labels"].append(_label(summary))
+    return [paragraph | {"label": joined(paragraph["labels"])} for paragraph in by_text.values()]
 
 
 def _sentences(summary: CellSummary) -> Iterator[str]:
     runs, seeds, task = summary.finished, len(summary.outcomes), summary.cell.spec.task
-    if runs:
+    if runs and not all(run["cause"] == "none" for run in runs):
         at_length = f" {task.digits}-digit" if task.has_several_lengths else ""
         yield f"It gets {percents(run['free_running'] for run in runs)} of{at_length} sums right."
     yield from (f"On {_on(count, seeds)}, {gist}." for gist, count in summary.gists.items())
     if failed := seeds - len(runs):
         yield f"Training failed on {_on(failed, seeds)}."
     if improving := sum(bool(run["still_improving"]) and run["free_running"] < _FAILS for run in runs):
-        yield f"On {_on(improving, seeds)} it was still improving, so it may only be slow to learn."
+        yield f"On {_on(improving, seeds)} it was still improving late in training."
     if longer := _lengths(summary):
         yield f"{capitalised(longer)}."
     if best := summary.rescue and summary.rescue.best:
@@ -131,7 +137,7 @@ def _prediction(expect: Expectation, judged: dict[str, Any]) -> dict[str, str]:
     if expect.digits or expect.teacher_forced or expect.rescued_by or expect.not_rescued_by:
         why = judged["evidence"]  # The paragraph does not give these figures.
     elif outcome == "inconclusive" and held:
-        why = f"that held on {_on(held, seeds)}"
+        why = f"it held on {_on(held, seeds)}"
     return {"expected": judged["expected"], "outcome": outcome, "why": why}
 
 

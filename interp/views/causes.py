@@ -177,7 +177,7 @@ def gist(verdict: Verdict) -> str:
         return "it adds correctly, but for rare slips"
     if main and isinstance(main.what, Formula):
         if formulas.casts_out_nines(main.what, main.columns[0], digits_of(verdict)):
-            return "it casts out nines, choosing one digit so that the digit sums agree"
+            return "it picks one digit by casting out nines"
         if verdict.amount and verdict.cause == "carry":
             return "it gets a carry as a blurred amount, and not as a yes or no"
     return glossary.CAUSES[verdict.cause]

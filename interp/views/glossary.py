@@ -19,7 +19,7 @@ CAUSES = {
     "exception": "it raises an exception",
     "blind-spot": "it fails on one kind of problem",
     "unexplained": "no cause was found for its errors",
-    "none": "it gets every sum right that was tried",
+    "none": "it gets every sum right",
 }
 
 # Each key below is a pattern for a term's uses, which Python and JavaScript read alike.
@@ -31,6 +31,10 @@ SYMBOLS = {
     "L\\d+N\\d+": "L0N5 is neuron 5 of the MLP in layer 0.",
     "at [abs]\\d": '"At s2" means at that token, where the model is about to write the next one.',
     "L\\d+ (?:mid|post)": "L0 mid and L0 post are the residual stream after layer 0's attention and after its MLP.",
+    "cast(?:s|ing) out nines": (
+        "Casting out nines is an old check of a sum: the digits of the two numbers, added up, leave the same remainder "
+        "on division by 9 as the digits of the answer do."
+    ),
     "columns? \\d": "Columns count from 0, which is the ones.",
     "teacher[- ]forc(?:ed|ing)": "Teacher-forced means that the model is shown the right digits, as in training.",
     "free-running": "Free-running means that the model writes its own answer, a digit at a time.",

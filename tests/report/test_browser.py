@@ -62,7 +62,7 @@ def test_the_first_screen_has_every_accuracy_as_a_bar(report, visit, width):
 def test_a_story_says_what_was_removed_and_follows_its_own_menus(report, visit):
     page, runs = visit(report), interp.write_report(report.parent, jobs=1).table.query("variant != 'baseline'")
     assert "This is baseline, trained again without the causal mask." in page.inner_text("#story-2")
-    assert "The prediction was “it gets carries wrong”" in page.inner_text("#story-2")
+    assert "The prediction “it gets carries wrong”" in page.inner_text("#story-2")
     others = page.inner_text("#story-1"), page.inner_text("#players")
     for run in runs.itertuples():
         page.select_option("#story-2 [name=setting]", run.order)

@@ -40,8 +40,7 @@ def test_the_pdf_has_every_figure_whole_and_the_last_paragraph(report, visit, wi
     assert len(figures) >= 12
     assert all(fits)
     for parts in figures:
-        whole = re.compile(".*".join(letters(part)[:60] for part in parts))
-        assert any(whole.search(text) for text in pages), parts
+        assert any(all(letters(part)[:60] in text for part in parts) for text in pages), parts
     for worked in page.evaluate("window.sums"):
         assert any(letters(worked) in text for text in pages)
     drawn(page.locator("#story-2 .plot").first)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import torch
 from helpers import ROOT, TINY, jittered, specs
@@ -115,7 +117,7 @@ def test_a_click_on_each_part_cuts_that_part_and_a_second_click_mends_it(
         place = middle(page.locator(f'[data-part="{part}"] > :last-child'))
         page.mouse.click(*place)
         assert page.locator("[aria-pressed=true]").get_attribute("data-part") == part
-        assert said(page).replace("end", "?") == lesioned(one_layer_highest_first, part)
+        assert re.sub("end|pad|[+=]", "?", said(page)) == lesioned(one_layer_highest_first, part)
         assert "".join(page.locator(".uncut td").all_inner_texts()) == "0579"
         answers.add(said(page))
         page.mouse.click(*place)

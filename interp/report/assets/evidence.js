@@ -78,7 +78,7 @@ function runOfAStory(story, chosen, view) {
   if (!panel) return paragraphs([`This run failed. ${run.error}`]);
   const baseline = runsIn(chosen).find((other) => other.id === run.baseline);
   const sides = baseline && !run.aids ? [run, baseline] : [run];
-  const folded = (key, title, build) => fold(`${story.id}-${key}`, title, build, view.toggled.includes(`${story.id}-${key}`));
+  const folded = (key, title, build) => fold(`${story.id}-${key}`, title, build, shown.toggled.includes(`${story.id}-${key}`));
   const sections = () => [
     folded("verdict", "Every finding, with its tests", () => paragraphs(panel.verdict)),
     Object.entries(data.sections)

@@ -128,8 +128,9 @@ function showPlayground(view) {
   byId("mend").disabled = !view.cuts.length;
   if (message) return replace("players", []);
 
-  const cards = (aids) => element("div", "players", runs.map((run, place) => run.aids === aids && player(run, place, operands, view)));
-  const aided = runs.some((run) => run.aids) && fold("aided-players", "With hints, or trained for longer", () => cards(true), view.toggled.includes("aided-players"));
+  const isMain = (run) => !data.stories.find((story) => story.name === run.name).is_a_control && !run.aids;
+  const cards = (main) => element("div", "players", runs.map((run, place) => isMain(run) === main && player(run, place, operands, shown)));
+  const others = !runs.every(isMain) && fold("other-players", "The other variants", () => cards(false), view.toggled.includes("other-players"));
   const nodes = runs.flatMap((run) => (adderOf(run) && run.panel.circuit) || []);
-  replace("players", [nodes.length > 0 && diagramLegend(nodes), cards(false), aided]);
+  replace("players", [nodes.length > 0 && diagramLegend(nodes), cards(true), others]);
 }

@@ -23,7 +23,7 @@ class Pass:
 
     tokens: Tokens
     taps: Sequence[Tap]  # Those at one site are called in this order.
-    at: Sequence[int] | None  # the positions whose logits are wanted; None for all
+    at: Sequence[int] | None  # the positions whose logits, and last layer's activations, are wanted; None for all
     start: int = 0  # Earlier layers may be skipped,
     stream: Stream | None = None  # since this is what they would give.
     stop: int | None = None  # If given, no logits are wanted, nor anything from this layer on.

@@ -28,17 +28,27 @@ from interp.task.layout import Layout
 _ACTIVATIONS: dict[str, Callable[[Stream], Stream]] = {"relu": F.relu, "gelu": F.gelu, "silu": F.silu}
 
 
+def _softmax(scores: Float[Tensor, "*query key"]) -> Float[Tensor, "*query key"]:
+    """Over a short last axis, torch's softmax is several times slower than over the first. A lesion may block a row."""
+    return scores.movedim(-1, 0).contiguous().softmax(0).nan_to_num().movedim(0, -1).contiguous()
+
+
 class _Taps:
     def __init__(self, taps: Sequence[Tap]) -> None:
         self.by_site = defaultdict(list)
         for tap in taps:
             self.by_site[tap.site].append(tap.function)
 
-    def __call__(self, kind: Kind, layer: int | None, activation: Activation) -> Activation:
-        for function in self.by_site.get(Site(kind, layer), ()):
+    def __call__(self, kind: Kind, layer: int | None, activation: Activation, first: int = 0) -> Activation:
+        """The activation may lack the positions before `first`. Taps expect them all, so they see zeros there."""
+        if not (functions := self.by_site.get(Site(kind, layer))):
+            return activation
+        if first:
+            activation = torch.cat([activation.new_zeros(len(activation), first, *activation.shape[2:]), activation], 1)
+        for function in functions:
             changed = function(activation)
             activation = activation if changed is None else changed
-        return activation
+        return activation[:, first:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,41 +73,45 @@ class PlainAdapter(Adapter):
                 stream = stream + tap(Kind.POSITION_EMBEDDING, None, positions.expand_as(stream))
             stream = tap(Kind.INPUT, None, stream)
 
+        first = 0
         for layer in range(asked.start, self.spec.layers if asked.stop is None else asked.stop):
+            if layer == self.spec.layers - 1 and asked.stop is None and asked.at:
+                first = max(0, min(asked.at))  # Nothing reads what the last layer makes of earlier positions.
             stream = tap(Kind.STREAM_IN, layer, stream)
-            stream = stream + tap(Kind.ATTENTION, layer, self._attention(layer, stream, tap))
+            stream = stream[:, first:] + tap(Kind.ATTENTION, layer, self._attention(layer, stream, tap, first), first)
             if self.spec.mlp:
-                stream = tap(Kind.STREAM_MID, layer, stream)
-                stream = stream + tap(Kind.MLP, layer, self._mlp(layer, stream, tap))
-            stream = tap(Kind.STREAM_OUT, layer, stream)
+                stream = tap(Kind.STREAM_MID, layer, stream, first)
+                stream = stream + tap(Kind.MLP, layer, self._mlp(layer, stream, tap, first), first)
+            stream = tap(Kind.STREAM_OUT, layer, stream, first)
         if asked.stop is not None:
             return None
 
-        at = slice(None) if asked.at is None else list(asked.at)
+        at = slice(None) if asked.at is None else [position - first for position in asked.at]
         if Site(Kind.FINAL_SCALE) not in tap.by_site:
             return self._unembed(stream[:, at])
-        scale = tap(Kind.FINAL_SCALE, None, (stream.var(-1, correction=0, keepdim=True) + LAYERNORM_EPS).sqrt())
+        scale = tap(Kind.FINAL_SCALE, None, (stream.var(-1, correction=0, keepdim=True) + LAYERNORM_EPS).sqrt(), first)
         readout = self.readout()
         return (stream / scale)[:, at] @ readout.matrix + readout.bias
 
-    def _attention(self, layer: int, stream: Stream, tap: _Taps) -> Stream:
+    def _attention(self, layer: int, stream: Stream, tap: _Taps, first: int) -> Stream:
+        """Its output at the positions from `first` on."""
         spec, prefix = self.spec, f"blocks.{layer}.attn"
         normed = self._norm(f"blocks.{layer}.ln1", stream)
 
-        def project(kind: Kind, letter: str) -> Float[Tensor, "problem head position d_head"]:
+        def project(kind: Kind, letter: str, first: int = 0) -> Float[Tensor, "problem head position d_head"]:
             matrix = rearrange(self.weights[f"{prefix}.W_{letter}"], "head model d -> model (head d)")
-            by_head = (normed @ matrix).unflatten(-1, (spec.heads, -1))
+            by_head = (normed[:, first:].contiguous() @ matrix).unflatten(-1, (spec.heads, -1))
             if spec.attention_bias:
                 by_head = by_head + self.weights[f"{prefix}.b_{letter}"]
-            return tap(kind, layer, by_head).transpose(1, 2)
+            return tap(kind, layer, by_head, first).transpose(1, 2)
 
-        queries, keys, values = project(Kind.QUERY, "Q"), project(Kind.KEY, "K"), project(Kind.VALUE, "V")
+        queries, keys, values = project(Kind.QUERY, "Q", first), project(Kind.KEY, "K"), project(Kind.VALUE, "V")
         if spec.positions == "rotary":
-            queries, keys = rotate(queries), rotate(keys)
-        scores = queries @ keys.mT / math.sqrt(spec.d_head) + self._score_bias(prefix, stream.shape[1])
-        scores = tap(Kind.SCORES, layer, scores.transpose(1, 2))
-        pattern = tap(Kind.PATTERN, layer, scores.softmax(-1).nan_to_num())  # A lesion may block all of a row.
-        mixed = tap(Kind.HEAD, layer, (pattern.transpose(1, 2) @ values).transpose(1, 2))
+            queries, keys = rotate(queries, first), rotate(keys)
+        scores = queries @ keys.mT / math.sqrt(spec.d_head) + self._score_bias(prefix, stream.shape[1])[..., first:, :]
+        scores = tap(Kind.SCORES, layer, scores.transpose(1, 2), first)
+        pattern = tap(Kind.PATTERN, layer, _softmax(scores), first)
+        mixed = tap(Kind.HEAD, layer, (pattern.transpose(1, 2) @ values).transpose(1, 2), first)
         return F.linear(
             mixed.flatten(2), self.weights[f"{prefix}.W_O"].flatten(0, 1).T, self.weights.get(f"{prefix}.b_O")
         )
@@ -107,13 +121,13 @@ class PlainAdapter(Adapter):
         bias = score_bias(self.spec, self.layout, length, self.weights.get(f"{attention}.b_columns"), "cpu")
         return mask if bias is None else mask + bias
 
-    def _mlp(self, layer: int, stream: Stream, tap: _Taps) -> Stream:
+    def _mlp(self, layer: int, stream: Stream, tap: _Taps, first: int) -> Stream:
         def linear(vectors: Tensor, end: str) -> Tensor:
             prefix = f"blocks.{layer}.mlp"
             return F.linear(vectors, self.weights[f"{prefix}.W_{end}"].T, self.weights[f"{prefix}.b_{end}"])
 
         hidden = _ACTIVATIONS[self.spec.activation](linear(self._norm(f"blocks.{layer}.ln2", stream), "in"))
-        return linear(tap(Kind.NEURON, layer, hidden), "out")
+        return linear(tap(Kind.NEURON, layer, hidden, first), "out")
 
     def _norm(self, name: str, stream: Stream) -> Stream:
         if not self.spec.layernorm:
