@@ -8,6 +8,8 @@ Layer 1 reads the carry from b1, or from b0 if the tens sum to 9, and its MLP wr
 The last head of each layer is a decoy: it attends sharply to the operands, and writes where nothing reads.
 """
 
+import math
+
 import torch
 
 from interp.model.spec import ModelSpec
@@ -58,3 +60,27 @@ def handmade_adder(carry_heads=1, plant=lambda weights: None):
         w_out[total : total + 3, WRITTEN + total % 10] += torch.tensor([1.0, -2, 1])
     plant(weights)
     return SpecNetwork("handmade", layout, spec, weights, "auto")
+
+
+# Faults to plant, each in one part.
+
+
+def score_for(ratio):
+    """The key's score that draws this much attention, beside a key that scores 1."""
+    return 1 + math.log(ratio) * math.sqrt(48 / HEADS) / SHARP
+
+
+def the_ones_leak_into_the_tens(weights):
+    weights["blocks.0.attn.W_K"][0, A0, S2] = score_for(0.1)
+
+
+def a_sum_of_ten_makes_no_carry(weights):
+    weights["blocks.0.mlp.b_in"][1:3] -= 1
+
+
+def a_nine_is_not_passed_over(weights):
+    weights["blocks.1.attn.W_K"][0, IS_NINE, EQUALS] = 0
+
+
+def the_tens_also_get_their_own_carry_out(weights):
+    weights["blocks.1.attn.W_K"][0, B1, S2] = score_for(1.5)

@@ -86,4 +86,4 @@ def test_a_chrome_that_does_not_start_loses_no_result(cli, baseline, monkeypatch
     ended = cli("evaluate", baseline.path, "--problems", 10, "--out", "a.png")
     assert ended.status == 2
     assert "did not draw" in ended.err
-    assert "Exact match on 10" in ended.out
+    assert "of 10 held-out" in ended.out

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from handmade import a_sum_of_ten_makes_no_carry, handmade_adder
 from helpers import DATA, ROOT
 
 import interp
@@ -116,6 +117,9 @@ def test_the_examples_run_and_give_the_listed_keys(cli, tiny, monkeypatch):
 
     monkeypatch.setattr(Output, "show", show_if_its_parts_can_be_named)
     printed, listed = run_examples(cli), list(listed_keys())
+    # A few steps of training leave no fault that one part can mend.
+    located = interp.explain(handmade_adder(plant=a_sum_of_ten_makes_no_carry), problems=300)
+    printed["explain"].append(located.to_dict())
     assert {command for command, _ in listed} == set(typer.main.get_command(app).commands)
     assert [(command, path) for command, path in listed if not has(printed[command], path)] == []
 

@@ -64,7 +64,7 @@ def stdout_to_stderr() -> Iterator[None]:
 def print_result(result: "Result", draw: Drawing | None = None, with_evidence: bool = False) -> None:
     """The answer comes first."""
     from interp.views import glossary
-    from interp.views.result import evidence_tables, further_details, leading_tables
+    from interp.views.result import evidence_tables, full_title, further_details, leading_tables
 
     console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
 
@@ -78,14 +78,14 @@ def print_result(result: "Result", draw: Drawing | None = None, with_evidence: b
             for number, table in enumerate(fitted(frame, console.width)):
                 console.print(Padding(table, (bool(number), 0, 0, 0), expand=False))
 
-    console.print(text(result.title, "bold"), soft_wrap=True)
+    console.print(text(full_title(result), "bold"), soft_wrap=True)
     say(result.summary)
     if draw:
         console.print(draw(result, console))
     tabulate(leading_tables(result))
     details, tables = further_details(result), evidence_tables(result)
     if with_evidence:
-        say(["", *details, *result.about])
+        say(["", *details])
         tabulate(tables)
     notes = glossary.explained([*result.summary, *(details if with_evidence else ())], glossary.SYMBOLS)
     if not with_evidence and (details or tables):

@@ -40,7 +40,7 @@ from interp.views import influence as influence_view
 from interp.views import rules as rules_view
 from interp.views import verdict as verdict_view
 from interp.views.attention_maps import maps_figure
-from interp.views.causes import NEARLY_ALWAYS, gist, headline
+from interp.views.causes import NEARLY_ALWAYS, checksum_example, gist, headline
 from interp.views.models import notes
 from interp.views.words import percent, with_interval
 
@@ -54,7 +54,7 @@ _PROBE_ALL_COLUMNS_UP_TO = 5
 _MAP, _INFLUENCE = ("attention", "maps"), ("influence", "influence")
 _TELLING = {
     "none": [("circuit", "circuit")],
-    "future-leak": [_MAP, _INFLUENCE],
+    "future-leak": [_MAP, ("columns", "column")],
     "order-blind": [_INFLUENCE, _MAP],
     "place-confusion": [_INFLUENCE, _MAP],
     "column-mixup": [_INFLUENCE, _MAP],
@@ -105,12 +105,13 @@ def brief_panel(measured: Measured) -> Panel:
     verdict, context, adder = measured.verdict, measured.context, measured.adder
     accuracy = verdict.seen.accuracy
     harder = " It fails some that were built to be hard." if verdict.accounts and accuracy.value == 1 else ""
+    story = [checksum_example(verdict), *verdict_view.best_evidence(verdict, context)] if verdict.accounts else []
     claim = f"This run gets {percent(accuracy.value)} of sums right.{harder} {headline(verdict)}"
     return {
         "gist": gist(verdict),
         "claim": claim,
         "sum": asdict(verdict.example[1]) if verdict.example else None,
-        "story": [*(verdict_view.best_evidence(verdict, context) if verdict.accounts else ()), *notes([adder])],
+        "story": [*filter(None, story), *notes([adder])],
         "verdict": [
             f"The verdict is {verdict.cause}. Its accuracy is {with_interval(accuracy)}.",
             *verdict_view.all_evidence(verdict, context),

@@ -14,12 +14,6 @@ from interp.views.words import capitalised, counted, joined, percent, percents
 
 _MOST_UNFOLDED = 6  # stories whose example run is open at first
 _FAILS = 0.99  # A setting with a mean accuracy under this has something to explain.
-_OUTCOMES = {
-    "confirmed": "",
-    "partly": "every seed does that or something related",
-    "refuted": "",
-    "inconclusive": "the seeds do not agree on it",
-}
 
 
 def stories(summaries: Sequence[CellSummary], colours: dict[str, str]) -> list[dict[str, Any]]:
@@ -31,6 +25,7 @@ def stories(summaries: Sequence[CellSummary], colours: dict[str, str]) -> list[d
     for number, (variant, cells) in enumerate(by_variant.items(), start=1):
         first, typical = cells[0], _most_telling(cells)
         is_a_control = bool(first.baseline and first.baseline.cell.baseline)  # It varies another variant.
+        is_only_a_baseline = first.baseline is None and len(by_variant) > 1 and typical.mean("free_running") >= _FAILS
         told.append(
             {
                 "id": f"story-{number}",
@@ -41,7 +36,7 @@ def stories(summaries: Sequence[CellSummary], colours: dict[str, str]) -> list[d
                 "bars": [_bar(cell) for cell in cells],
                 "paragraphs": _paragraphs(cells),
                 "is_a_control": is_a_control,
-                "is_open": number <= _MOST_UNFOLDED and not is_a_control and not first.cell.aids,
+                "is_open": number <= _MOST_UNFOLDED and not (is_a_control or first.cell.aids or is_only_a_baseline),
                 "typical": {"setting": settings.index(_label(typical)), "seed": _typical_seed(typical)},
             }
         )
@@ -71,7 +66,9 @@ def _change(summary: CellSummary) -> str:
     baseline = summary.baseline
     if baseline is None:
         without = f" It was trained without {joined(summary.cell.removes)}." if summary.cell.removes else ""
-        return f"This is the model that the others are compared with.{without}"
+        model = summary.cell.spec.model
+        size = f"{counted(model.layers, 'layer')}, with {counted(model.heads, 'attention head')} in each"
+        return f"This is the model that the others are compared with. It has {size}.{without}"
     removes = [part for part in summary.cell.removes if part not in baseline.cell.removes]
     changed = baseline.cell.spec.differences(summary.cell.spec)
     differences = joined([f"{key} = {new} in place of {old}" for key, (old, new) in changed.items()])
@@ -87,8 +84,14 @@ def _bar(summary: CellSummary) -> dict[str, Any]:
         "mean": summary.mean("free_running") if scores else 0,
         "accuracy": percent(summary.mean("free_running")),
         "scores": scores,
-        "gist": capitalised(_lengths(summary) or next(iter(summary.gists), "every run failed")),
+        "gist": capitalised(_lengths(summary) or _commonest_gist(summary)),
     }
+
+
+def _commonest_gist(summary: CellSummary) -> str:
+    seeds = len(summary.outcomes)
+    gist, count = next(iter(summary.gists.items()), ("training failed", seeds))
+    return gist if count == seeds else f"on {_on(count, seeds)}, {gist}"
 
 
 def _paragraphs(cells: Sequence[CellSummary]) -> list[dict[str, Any]]:
@@ -110,7 +113,7 @@ def _sentences(summary: CellSummary) -> Iterator[str]:
     if failed := seeds - len(runs):
         yield f"Training failed on {_on(failed, seeds)}."
     if improving := sum(bool(run["still_improving"]) and run["free_running"] < _FAILS for run in runs):
-        yield f"On {_on(improving, seeds)} it was still improving late in training."
+        yield f"On {_on(improving, seeds)} it was still improving, so more training might help."
     if longer := _lengths(summary):
         yield f"{capitalised(longer)}."
     if best := summary.rescue and summary.rescue.best:
@@ -132,13 +135,15 @@ def _lengths(summary: CellSummary) -> str | None:
 
 
 def _prediction(expect: Expectation, judged: dict[str, Any]) -> dict[str, str]:
-    outcome, held, seeds = judged["outcome"], judged["held"], judged["seeds"]
-    why = _OUTCOMES[outcome]
+    held = judged["evidence"].partition("; found")[0]
+    why = "" if judged["outcome"] in ("confirmed", "refuted") else f"it {held.replace('held on', 'held fully on')}"
     if expect.digits or expect.teacher_forced or expect.rescued_by or expect.not_rescued_by:
-        why = judged["evidence"]  # The paragraph does not give these figures.
-    elif outcome == "inconclusive" and held:
-        why = f"it held on {_on(held, seeds)}"
-    return {"expected": judged["expected"], "outcome": outcome, "why": why}
+        why = f"it {judged['evidence']}"  # The paragraph does not give all of this.
+    return {
+        "expected": judged["expected"],
+        "outcome": judged["outcome"],
+        "why": why.replace("it undecided", "it is undecided"),
+    }
 
 
 def _on(count: int, seeds: int) -> str:

@@ -43,7 +43,8 @@ class Adder(Subject, ABC):
     examples = "a run or a function"
     trained_here = False  # Only then is it known never to have seen the held-out problems.
     hint: Hint = "none"
-    provenance = ""  # a sentence on where it comes from, if that is known
+    facts: Sequence[str] = ()  # that tell it from other runs, such as "seed 3"
+    folder_name: str | None = None
     why_closed = ""  # for a model that can be asked but not opened
     trained_lengths: range | None = None  # where they are known
     longest = MAX_DIGITS  # that it may be asked

@@ -88,9 +88,9 @@ def show(found: Breakdown) -> Result:
     summary = [
         f"{seen.subject.name} gets {percent(seen.accuracy.value)} of {population} right.",
         *by_column[:3],
-        *by_depth[:1],
+        *by_depth,
     ]
-    details = [f"Its accuracy is {words.with_interval(seen.accuracy)}.", *by_column[3:], *by_depth[1:]]
+    details = [f"Its accuracy is {words.with_interval(seen.accuracy)}.", *by_column[3:]]
     if any(kind in found.first_errors for kind in MISSING_KINDS):
         summary.append("The columns are scored only on the problems that got an answer.")
     if seen.at_each_depth:
@@ -167,7 +167,8 @@ def _charts(found: Breakdown) -> dict[str, Chart]:
     if found.seen.marks.errors:
         charts["sum-below"] = Chart(
             "Right digits by the sum of the column below",
-            "A dip at 9 alone means that carries fail to pass through 9s. A dip that also takes in 8, 10 or 11 means "
+            "All columns are pooled. A dip at 9 alone means that carries fail to pass through 9s. "
+            "A dip that also takes in 8, 10 or 11 means "
             f"that the model is unsure where carrying begins. {digit_by_digit}",
             lambda: figures.accuracy_bars(found.by_sum_below, "sum_below", "sum of the column below"),
         )

@@ -15,7 +15,10 @@ from interp.views import formulas, glossary, rules
 from interp.views.words import counted, joined, percent, place, places
 
 _SHOWN = {
-    "future-leak": "It copies each digit from later in the answer, which is there in training but not in use.",
+    "future-leak": (
+        "It learned to copy each digit from the true answer, which it is shown in training. "
+        "In a test there is nothing to copy."
+    ),
     "memorised": "It has memorised the problems that it was trained on, and has not learned to add others.",
     "order-blind": "It sees which digits there are, but not their order.",
 }
@@ -40,7 +43,7 @@ def claim(verdict: Verdict, finding: Finding) -> str:
     if finding.cause == "unlearned-column":
         return f"It has not learned {places(finding.columns)}: it does about as well there as a guess."
     if finding.cause == "place-confusion" and hypothesis is None:
-        return _confusion([finding], finding.columns[0])
+        return _confusion(verdict, [finding], finding.columns[0])
     if isinstance(what, NoNumber) and not (hypothesis and hypothesis.when):
         count = verdict.data.counted & (verdict.data.marks.rows["kind"] == what.kind).to_numpy()
         return (
@@ -125,7 +128,10 @@ def of_an_account(verdict: Verdict, account: Account) -> str:
     """The claim of its largest finding, with any others that belong in the same sentence."""
     main, arithmetic = account.findings[0], verdict.data.arithmetic
     if verdict.amount and main.what in carry_formulas(arithmetic):
-        return f"It gets the carry into {place(verdict.amount[0])} as an amount, and not as a yes or no."
+        return (
+            f"It is unsure whether to carry into {place(verdict.amount[0])} when {place(verdict.amount[0] - 1)} sum to "
+            "about 10. It treats the carry as an amount, and not as a yes or no."
+        )
     if (
         main.what in carry_formulas(arithmetic)
         and not (main.hypothesis and main.hypothesis.conditions)
@@ -151,13 +157,32 @@ def of_an_account(verdict: Verdict, account: Account) -> str:
         if written := [formula for formula in written[: _MOST_FORMS - 1] if len(formula.split()) < 10]:
             text = f"It sometimes {_does(verdict, main)}. At other times it writes {' or '.join(written)}."
     if account.cause == "place-confusion" and main.hypothesis:
-        text += f" {_confusion(account.findings, main.columns[0])}"
+        text += f" {_confusion(verdict, account.findings, main.columns[0])}"
     return text
 
 
-def _confusion(findings: list[Finding], column: int) -> str:
-    groups = [joined(digits) for there, digits in confused(findings) if there == column]
-    return f"In {place(column)} it confuses the places of {', and of '.join(groups)}."
+def _confusion(verdict: Verdict, findings: list[Finding], column: int) -> str:
+    groups = [digits for there, digits in confused(findings) if there == column]
+    words = ["all the digits" if len(digits) == 2 * digits_of(verdict) else joined(digits) for digits in groups]
+    return f"In {place(column)} it often confuses the places of {', and of '.join(words)}."
+
+
+def checksum_example(verdict: Verdict) -> str | None:
+    """Its wrong sum worked through, if that shows casting out nines."""
+    main = verdict.accounts[0].findings[0]
+    if not (verdict.example and isinstance(main.what, Formula)):
+        return None
+    wrong, column = verdict.example[0], main.columns[0]
+    if wrong.said is None or not formulas.casts_out_nines(main.what, column, digits_of(verdict)):
+        return None
+    asked, said = (sum(map(int, digits)) for digits in (f"{wrong.a}{wrong.b}", str(wrong.said)))
+    if asked % 9 != said % 9:
+        return None
+    return (
+        f"For example, the digits of {wrong.a} and {wrong.b} add up to {asked}. "
+        f"Those of its answer, {wrong.said}, add up "
+        f"to {said}. Both leave {asked % 9} when divided by 9."
+    )
 
 
 def confused(findings: Sequence[Finding]) -> list[tuple[int, list[str]]]:
@@ -174,12 +199,12 @@ def gist(verdict: Verdict) -> str:
     """What it does, in few enough words that several seeds can be said to do the same."""
     main = verdict.accounts[0].findings[0] if verdict.accounts else None
     if main and verdict.seen.accuracy.value >= NEARLY_ALWAYS:
-        return "it adds correctly, but for rare slips"
+        return "it adds correctly, apart from rare slips"
     if main and isinstance(main.what, Formula):
         if formulas.casts_out_nines(main.what, main.columns[0], digits_of(verdict)):
             return "it picks one digit by casting out nines"
         if verdict.amount and verdict.cause == "carry":
-            return "it gets a carry as a blurred amount, and not as a yes or no"
+            return "it is unsure whether to carry when a column sums to about 10"
     return glossary.CAUSES[verdict.cause]
 
 

@@ -17,10 +17,10 @@ STYLES = {
     "combines-digits": (figures.PALETTE[5], "combines digits"),
     "adds": (figures.PALETTE[2], "adds"),
     "makes-carry": (figures.PALETTE[4], "makes a carry"),
-    "passes-carry": (figures.PALETTE[1], "passes a carry"),
+    "passes-carry": (figures.PALETTE[1], "makes or passes a carry"),
     "uses-carry": (figures.PALETTE[3], "adds, with the carry"),
-    "unknown": ("#666666", "step not found"),
-    "untested": ("#666666", "step not tested"),
+    "unknown": ("#666666", "no simple step found"),
+    "untested": ("#999999", "not examined"),
     "minor": ("#c4c4c4", "hardly needed"),
 }
 HOW_TO_READ = (

@@ -15,8 +15,8 @@ from interp.views.words import joined, percent, place
 
 _EXPERIMENTS = {
     "carry-turned": (
-        "When we change one digit below so that the carry goes the other way, {treated} of these errors remain. "
-        "When we keep the carry and change the other digits, {control} remain."
+        "To test whether the carry is to blame, we change one digit to its right so that it goes the other way. Then "
+        "{treated} of these errors remain. If we change the other digits instead, {control} do."
     ),
     "carry-plain": (
         "When we make the same carry obvious, with 8 + 7 or 1 + 2 in the column below, "
@@ -27,12 +27,13 @@ _EXPERIMENTS = {
         "these errors are mended. From a sum with the opposite carry, {control} are."
     ),
     "term-changed": (
-        "When we change {digit}, the digit in {column} follows the formula {treated} of the time. "
-        "It stays as far off as before {control} of the time."
+        "When we change {digit}, the digit in {column} moves as that formula says {treated} of the time. "
+        "It moves as plain addition would {control} of the time."
     ),
     "prefix-forged": (
-        "When we forge {digit}, which it has already written, the digit in {column} follows the formula {treated} "
-        "of the time, and stays right {control} of the time."
+        "When we replace {digit}, which it has written, with a wrong digit, it follows that rule {treated} "
+        "of the time. "
+        "It writes the right digit in {column}, as adding would, {control} of the time."
     ),
     "swapped": (
         "When we swap {digits}, it writes the same wrong digit in {column} {treated} of the time. "

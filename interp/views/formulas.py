@@ -130,7 +130,7 @@ def of_a_digit(formula: Formula, where: str, column: int, digits: int) -> str:
     if not formula.terms:
         return f"writes {formula.constant} in {where}"
     if casts_out_nines(formula, column, digits):
-        return f'writes the digit in {where} that makes the digit sums agree modulo 9, as in "casting out nines"'
+        return f'does not add {where}, but picks a digit so that the digit sums agree mod 9 ("casting out nines")'
     if not formula.constant and formula.modulus == formula.arithmetic.base:
         own, right = (
             terms(one, column, digits)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 
 CAUSES = {
-    "future-leak": "it copies the answer instead of adding",
+    "future-leak": "it learns to copy the answer, which is not there in a test",
     "memorised": "it knows only the problems that it was trained on",
     "other-function": "it computes something other than the sum",
     "miswritten": "it finds the sum but writes it wrongly",
     "approximate": "it gets near the sum, but not digit by digit",
-    "order-blind": "it is blind to the order of the digits",
-    "place-confusion": "it cannot tell some digits' places apart",
+    "order-blind": "it is wholly blind to the order of the digits",
+    "place-confusion": "it mixes up the places of some digits",
     "column-mixup": "it adds digits from the wrong columns",
     "carry": "it gets carries wrong",
     "unlearned-column": "it never learned a column",
@@ -25,23 +25,30 @@ CAUSES = {
 # Each key below is a pattern for a term's uses, which Python and JavaScript read alike.
 # These cannot be guessed, so the terminal explains them too.
 SYMBOLS = {
-    "[abs]\\d": "a0, b0 and s0 are the ones digits of the two numbers and of the answer; a1, b1 and s1 are the tens.",
+    "[abs]\\d": "a0, b0 and s0 are the ones of the two numbers and the answer; a1, b1 and s1 are the tens.",
     "L\\d+H\\d+": "L0H0 is attention head 0 of layer 0, the first layer.",
-    "L\\d+MLP": "L0MLP is the MLP of layer 0, the part that works on each token by itself.",
+    "L\\d+MLP": "L0MLP is the MLP of layer 0.",
     "L\\d+N\\d+": "L0N5 is neuron 5 of the MLP in layer 0.",
     "at [abs]\\d": '"At s2" means at that token, where the model is about to write the next one.',
     "L\\d+ (?:mid|post)": "L0 mid and L0 post are the residual stream after layer 0's attention and after its MLP.",
-    "cast(?:s|ing) out nines": (
-        "Casting out nines is an old check of a sum: the digits of the two numbers, added up, leave the same remainder "
-        "on division by 9 as the digits of the answer do."
-    ),
+    "mod(?:ulo)? \\d+": "mod 9 is the remainder after dividing by 9.",
     "columns? \\d": "Columns count from 0, which is the ones.",
-    "teacher[- ]forc(?:ed|ing)": "Teacher-forced means that the model is shown the right digits, as in training.",
+    "teacher[- ]forc(?:ed|ing)": (
+        "Teacher-forced means that the model reads the true answer, as in training, in place of its own."
+    ),
     "free-running": "Free-running means that the model writes its own answer, a digit at a time.",
     "carry depths?": "Carry depth is the farthest that one carry travels: 1 in 555+555, and 3 in 999+1.",
 }
 # A page explains these as well, where it first uses them.
 TERMS = SYMBOLS | {
+    "cast(?:s|ing) out nines": (
+        "Casting out nines is an old check of a sum: the digits of the two numbers, added up, leave the same remainder "
+        "on division by 9 as the digits of the answer do."
+    ),
+    "nine_share": (
+        "nine_share is the share of columns in training that are made to sum to 9, so that long carries are common."
+    ),
+    "d_model|d_mlp": "d_model is the length of the vector at each token, and d_mlp is the number of neurons in an MLP.",
     "seeds?": "A seed decides a model's random starting weights and its training problems.",
     "ones-first|highest-first": (
         "A ones-first model writes 579 as 9, 7, 5, in the order that we work a sum out. A highest-first model writes "

@@ -27,10 +27,10 @@ def show(adder: Adder, found: Influence) -> Result:
     ]
     caption = (
         "We change the digit that a row names, and count how often each digit of the answer changes. A right adder "
-        "has 100% in that digit's own column, about 37% in the next one up because of the carry, and 0% in lower ones."
+        "has 100% in that digit's own column, about 37% in the next one up, and 0% in lower ones."
     )
     if found.is_teacher_forced:
-        caption += " In the s rows we change a digit of the answer that it is shown, which should not matter."
+        caption += " In the s rows we change a digit of the answer that it reads."
     grid = table.pivot_table("changed", "input", "column", sort=False).sort_index(axis=1)
     draw = partial(figures.heatmap, grid, "answer column", "changed digit", shares=True)
     charts = {"influence": Chart("Which digits matter", f"{caption} {how}", draw)}
@@ -42,14 +42,16 @@ def show(adder: Adder, found: Influence) -> Result:
 def _findings(table: pd.DataFrame) -> Iterator[str]:
     """The largest differences from a right adder, one for each column at most."""
     table = table.assign(gap=abs(table["changed"] - table["should"])).sort_values("gap", ascending=False, kind="stable")
-    unlike = table[table["differs"]]
-    if not len(unlike):
-        yield (
-            "Each digit of its answer depends on the digits that it should. No difference from a right adder is shown."
-        )
-        return
-    for row in unlike.drop_duplicates("column")[:_MOST_SENTENCES].to_dict("records"):
+    unlike, is_written = table[table["differs"]], table["input"].str.startswith("s")[table["differs"]]
+    if is_written.all():
+        yield "No digit of the two numbers is shown to matter more, or less, than it does in a right adder."
+    for row in unlike[~is_written].drop_duplicates("column")[:_MOST_SENTENCES].to_dict("records"):
         yield (
             f"Changing {row['input']} changes the digit in {place(row['column'])} {percent(row['changed'])} of the "
             f"time. In a right adder, that would be {percent(row['should'])}."
+        )
+    for row in unlike[is_written][:1].to_dict("records"):
+        yield (
+            f"It also leans on the answer that it is shown: a wrong {row['input']} changes the digit in "
+            f"{place(row['column'])} {percent(row['changed'])} of the time."
         )

@@ -17,12 +17,20 @@ class LayoutWarning(UserWarning):
 def with_notes(result: Result, models: Sequence[Adder]) -> Result:
     data = {"edited": any(model.edited for model in models), "layout_note": " ".join(_doubts(models)) or None}
     about = list(dict.fromkeys(map(which_model, models)))
-    return replace(result, summary=[*result.summary, *notes(models)], _data=result._data | data, about=about)
+    facts = _facts(models[0]) if len(about) == 1 else ""
+    return replace(
+        result, summary=[*result.summary, *notes(models)], _data=result._data | data, about=about, _facts=facts
+    )
+
+
+def _facts(model: Adder) -> str:
+    facts = [*filter(None, [model.order]), *model.facts]
+    return f" ({', '.join(facts)})" if facts else ""
 
 
 def which_model(model: Adder) -> str:
-    order = f", and writes its answers {model.order}" if model.order else ""
-    return f"{model.name} adds {model.digits}-digit numbers{order}. {model.provenance}".rstrip()
+    stored = f" It is the run in the folder {model.folder_name}." if model.folder_name else ""
+    return f"{model.name} adds {model.digits}-digit numbers{_facts(model)}.{stored}"
 
 
 def notes(models: Sequence[Adder]) -> list[str]:

@@ -63,11 +63,19 @@ def definition(variable: Variable, digits: int) -> str:
 def lines(found: Circuit) -> list[Line]:
     """A step that one head or MLP does at several tokens has one line."""
     merged: dict[tuple[str, str], Line] = {}
-    for step in found.program.main_steps if found.program else ():
+    steps = found.program.main_steps if found.program else []
+    components = list(dict.fromkeys(step.node.site for step in steps))
+    # Within a component the lower columns come first, so that a carry is defined before it is used.
+    for step in sorted(steps, key=lambda step: (components.index(step.node.site), _highest_column(step))):
         for text in _texts(step, found):
             line = merged.setdefault((step.node.site.label, text), Line(step.node.site.label, [], text))
             line.tokens.append(found.positions.roles[step.node.position])
     return list(merged.values())
+
+
+def _highest_column(step: Step) -> int:
+    worked_on = [variable for variable in step.closest if variable.name != "answer" or variable not in step.digits_seen]
+    return max((variable.source_column for variable in worked_on or step.closest), default=0)
 
 
 def _texts(step: Step, found: Circuit) -> Iterator[str]:
@@ -106,8 +114,8 @@ def sentences(found: Circuit) -> Iterator[str]:
         return
     claim = "This is the model's program" if program.is_whole else "Only some of the model's program was found"
     when = "" if found.causal else ", for when it is shown the whole right answer, as in training"
-    yield f"{claim}{when}. Each line gives a part, and what later parts take from it."
-    parts = [f"{line.component} at {', '.join(line.tokens)}" for line in listed]
+    yield f"{claim}{when}. Each line names a part, the tokens where it works, and what it does there."
+    parts = [f"{line.component} at {joined(line.tokens)}" for line in listed]
     width = max(map(len, parts))
     yield "".join(f"  {part:<{width}}  {line.step}\n" for part, line in zip(parts, listed, strict=True)).rstrip()
     yield from _evidence(program)

@@ -61,6 +61,7 @@ class Result:
     _unshown: tuple[str, ...] = ()
     details: list[str] = field(default_factory=list, kw_only=True)
     about: list[str] = field(default_factory=list, kw_only=True)  # which model it is of
+    _facts: str = field(default="", kw_only=True)  # the same in brief, to follow the title
     _leading: tuple[str, ...] = field(default=(), kw_only=True)  # tables that are part of the answer
 
     @property
@@ -102,7 +103,7 @@ class Result:
         from IPython.display import publish_display_data as publish
 
         terms = html.escape(" ".join(explained(self.summary, SYMBOLS)))
-        parts = [f"<h4>{html.escape(self.title)}</h4>", _as_html(self.summary, leading_tables(self))]
+        parts = [f"<h4>{html.escape(full_title(self))}</h4>", _as_html(self.summary, leading_tables(self))]
         parts.append(f"<p><small>{terms}</small></p>")
         if evidence := _as_html(further_details(self), evidence_tables(self)):
             parts.append(f"<details><summary>The evidence</summary>{evidence}</details>")
@@ -135,7 +136,12 @@ def combine(title: str, parts: dict[str, Result]) -> Result:
         tuple(name for result in results for name in result._unshown),
         details=[sentence for result in results for sentence in result.details],
         about=list(dict.fromkeys(sentence for result in results for sentence in result.about)),
+        _facts=next(iter(results))._facts,
     )
+
+
+def full_title(result: Result) -> str:
+    return result.title + result._facts
 
 
 def further_details(result: Result) -> list[str]:

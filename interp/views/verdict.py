@@ -32,7 +32,7 @@ from interp.views.result import Chart, Result
 from interp.views.words import listing, percent, share_of
 
 _WORTH_A_SENTENCE = 0.1  # of the errors. Smaller causes wait for --evidence.
-_MOST_WORDS = 172  # of a short verdict and its terms, which leaves room under 200 for its title and last line
+_MOST_WORDS = 178  # of a short verdict and its terms, which leaves room under 200 for its title and last line
 
 
 def show(verdict: Verdict, context: Context, with_evidence: bool = False) -> Result:
@@ -107,9 +107,15 @@ def _worked(verdict: Verdict) -> Iterator[str]:
 def _short(verdict: Verdict, context: Context, opening: list[str]) -> list[str]:
     """The opening, and then as much as fits of the rest, the most important first."""
     kept, closing = list(opening), list(verdict.seen.subject.hints)
+    always = list(where.in_brief(context))
+    if context.rescue and context.rescue.agrees_with(verdict.cause) is False:
+        always += _rescue(verdict, context)
     for sentence in dict.fromkeys(_by_importance(verdict, context)):
-        printed = [*kept, sentence, *closing]
-        if len(" ".join([*printed, *glossary.explained(printed, glossary.SYMBOLS)]).split()) <= _MOST_WORDS:
+        printed = list(dict.fromkeys([*kept, sentence, *always, *closing]))
+        if (
+            len(" ".join([*printed, *glossary.explained(printed, glossary.SYMBOLS)]).split()) <= _MOST_WORDS
+            or sentence in always
+        ):
             kept.append(sentence)
     return kept + closing
 
@@ -138,7 +144,7 @@ def best_evidence(verdict: Verdict, context: Context) -> Iterator[str]:
         yield from map(evidence.experiment_sentence, experiments[:1])
     yield from where.in_brief(context)
     if leading.share.value < 1 - _WORTH_A_SENTENCE and leading.cause != "unexplained":
-        yield f"Faults of this kind ({leading.cause}) account for {leading.share.value:.0%} of {_errors(verdict)}."
+        yield f"Faults of this kind account for {leading.share.value:.0%} of {_errors(verdict)}."
 
 
 def _by_importance(verdict: Verdict, context: Context) -> Iterator[str]:
@@ -148,8 +154,8 @@ def _by_importance(verdict: Verdict, context: Context) -> Iterator[str]:
     leading, *others = verdict.accounts
     main, experiments = leading.findings[0], [*map(evidence.experiment_sentence, _telling_experiments(verdict))]
     yield from best_evidence(verdict, context)
-    yield from experiments[:1]
     yield from _rescue(verdict, context)
+    yield from experiments[:1]
     if verdict.cause == "unexplained":
         yield from map(_veto, verdict.vetoed[:1])
     rare = verdict.searched is not None

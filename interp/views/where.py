@@ -34,17 +34,22 @@ def in_brief(context: Context) -> Iterator[str]:
     if found and (location := found.location):
         site, intruder = location.cleaning.site, location.intruder
         kind = "MLP" if site.head is None else "attention head"
-        brings = f"also brings in {digits_in_words(intruder.digits)}" if intruder else "brings in more than is needed"
+        extra = f"also passes on {digits_in_words(intruder.digits)}" if intruder else "passes on more than is needed"
+        needed = (
+            "that column's own digits and a true yes or no for the carry"
+            if found.column and len(location.cleaning.groups) > 1
+            else "what is needed"
+        )
         yield (
-            f"Where: in the {kind} {site.label}. For {place(found.column)}, it {brings}. When we let it pass on only "
-            f"what that column needs, that digit goes from {percent(found.accuracy.value)} right to "
-            f"{percent(location.mended.value)}."
+            f"Where: for {place(found.column)}, the {kind} {site.label} {extra}. "
+            f"When we make it pass on only {needed}, "
+            f"that digit goes from {percent(found.accuracy.value)} right to {percent(location.mended.value)}."
         )
     elif context.looks_ahead:
         head, share = context.looks_ahead
         yield f"Where: the attention head {head.label} gives {percent(share)} of its attention to tokens still to come."
     elif even := even_attention(context):
-        yield f"Where: {even}" + (" Repairing any one part does not mend this." if context.where else "")
+        yield f"Where: {even}" + (" No repair to one part mends that." if context.where else "")
     elif context.where:
         yield "Where: no single part was found to be at fault, since repairing any one head or MLP does not mend it."
 
@@ -53,8 +58,8 @@ def even_attention(context: Context) -> str | None:
     if not context.attention or min(context.attention.values()) < _ALMOST_EQUAL * max(context.attention.values()):
         return None
     return (
-        f"the attention in its first layer looks at all {len(context.attention)} digits of the two numbers almost "
-        "equally, and does not pick out a column."
+        f"its first layer's attention is spread almost evenly over all {len(context.attention)} digits, and "
+        "not on one column."
     )
 
 
@@ -120,7 +125,7 @@ def charts(tested: Sequence[Where]) -> dict[str, Chart]:
         if each.location
     }
     caption = (
-        "We scale whatever the faulty part brings in beyond a column's needs, and count how often that digit is right. "
+        "We scale whatever the faulty part passes on beyond a column's needs, and count how often that digit is right. "
         f"At 1 the model is as it was, and at 0 the extra is gone. {basis.forced()}"
     )
     return {"where": Chart("Turning the fault down and up", caption, partial(figures.graded, curves))} if curves else {}

@@ -173,5 +173,5 @@ def test_a_file_is_never_said_to_have_been_intervened_on():
     rows = [(a, b, (a + b) % 10**7) for a, b in pairs]
     found = interp.lengths(pd.DataFrame(rows, columns=["a", "b", "prediction"]))
     assert found.cause == "ending"
-    assert any(sentence.startswith("Where carries are shorter") for sentence in found.summary)
-    assert not any("started anew" in sentence for sentence in found.summary)
+    assert any(sentence.startswith("Where carries are shorter") for sentence in found.details)
+    assert not any("started anew" in sentence for sentence in found.details)

@@ -47,10 +47,13 @@ def test_the_json_contract(cli, one_layer_highest_first):
         (["predict", "999+1", "999 + 001", "5+5="], "3 of 3 right"),
         (["predict", "123+456", "--lesion", "L0H0", "--lesion-mode", "mean"], "0 of 1 right"),
         (["evaluate", "--step", "0", "--engine", "hooked", "--problems", "50"], "baseline at step 0"),
-        (["attention-map"], "uniform"),
-        (["probe", "--feature", "carry-in", "--column", "2", "--problems", "500"], "gives carry-in away"),
-        (["patch", "--method", "direction"], "random directions"),
-        (["influence"], "This is teacher-forced"),
+        (["attention-map"], "L0H0 lines up the columns"),
+        (
+            ["probe", "--feature", "carry-in", "--column", "2", "--problems", "500", "--evidence"],
+            "gives away the incoming carry",
+        ),
+        (["patch", "--method", "direction"], "random direction"),
+        (["influence"], "(ones-first, seed 0)"),
         (["timeline"], "first reached"),
     ],
 )

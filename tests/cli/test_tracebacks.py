@@ -60,7 +60,7 @@ def test_a_deeply_nested_record_is_damaged(cli, tmp_path, command, file, depth):
 def test_a_timeline_at_another_length_draws_the_columns_that_were_logged(tmp_path, digits):
     run = interp.train(**TINY, min_digits=1, max_digits=3, out=tmp_path / "run")
     found = interp.timeline(run.at_length(digits))
-    assert [line.name for line in found.figure("columns").data] == ["column 0", "column 1", "column 2"]
+    assert [line.name for line in found.figure("columns").data] == ["ones", "tens", "hundreds"]
     assert "2-digit" in found.summary[0]
 
 

@@ -62,7 +62,7 @@ def test_the_first_screen_has_every_accuracy_as_a_bar(report, visit, width):
 def test_a_story_says_what_was_removed_and_follows_its_own_menus(report, visit):
     page, runs = visit(report), interp.write_report(report.parent, jobs=1).table.query("variant != 'baseline'")
     assert "This is baseline, trained again without the causal mask." in page.inner_text("#story-2")
-    assert "The prediction “it gets carries wrong”" in page.inner_text("#story-2")
+    assert "We had predicted “it gets carries wrong”" in page.inner_text("#story-2")
     others = page.inner_text("#story-1"), page.inner_text("#players")
     for run in runs.itertuples():
         page.select_option("#story-2 [name=setting]", run.order)
@@ -172,8 +172,8 @@ def test_an_attention_map_stands_under_the_answer_that_it_shows(report, visit):
 
 def test_a_runs_report_tells_its_story_and_folds_the_rest(own_report, visit):
     page = visit(own_report)
-    assert "highest-first. It is the run d, trained with seed 0." in page.inner_text(".about")
-    assert "Where: in the attention head L0H0" in page.inner_text(".told")
+    assert "(highest-first, seed 0). It is the run in the folder d." in page.inner_text(".about")
+    assert "Where: for the tens, the attention head L0H0" in page.inner_text(".told")
     headings = ["Right digits by the sum of the column below", "Turning the fault down and up"]
     assert page.locator("figure h4").all_inner_texts() == headings
     assert page.locator(".sum .first").count() == 1
@@ -184,7 +184,7 @@ def test_a_runs_report_tells_its_story_and_folds_the_rest(own_report, visit):
 def test_a_saved_result_says_which_run_it_is_of_and_leads_with_its_figure(baseline, tmp_path, visit):
     interp.save(interp.attention_map(interp.lesion(baseline, "L1N0")), tmp_path / "map.html")
     page = visit(tmp_path / "map.html")
-    assert "ones-first. It is the run a, trained with seed 0." in page.inner_text(".about")
+    assert "(ones-first, seed 0). It is the run in the folder a." in page.inner_text(".about")
     assert top(page, "#main-chart .plot") < 450
     terms = " ".join(page.locator(".terms").all_inner_texts())
     assert all(term in terms for term in ("L0H0 is", "b0 and s0 are", "Teacher-forced means"))

@@ -34,7 +34,7 @@ def test_one_layer_is_rescued_by_the_carry_and_its_verdict_cites_that(cli, tmp_p
     assert interp.explain(run).rescue is None
     found = cli("rescue", run.path, "--seeds", 3, "--jobs", 1, "--device", "cpu", "--json").json
     assert {aid["hint"]: aid["rescues"] for aid in found["hints"]}.items() >= {("columns", False), ("carry", True)}
-    assert found["conclusion"].startswith("one-layer fails for want of the carry: given it, ")
+    assert found["conclusion"].startswith("one-layer fails for want of the carry. Given that for free, ")
     assert found["unaided"][0] == interp.evaluate(run).free_running
 
     trained = {path: path.stat().st_mtime_ns for path in run.path.glob("rescue/runs/*/*/weights.safetensors")}

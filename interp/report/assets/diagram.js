@@ -65,7 +65,7 @@ function circuitDiagram(nodes, roles, cuts) {
 
 function diagramLegend(nodes) {
   const roles = Object.entries(data.roles).filter(([role]) => nodes.some((node) => node.role === role));
-  const shapes = "A circle is an attention head at one token, and each slash on its line is a link by which it reads a token. A square is an MLP. ";
+  const shapes = "A circle is an attention head at one token, and each slash on its line is a link by which it reads a token. A square is an MLP. In an answer, “end” is the token that should follow the last digit. ";
   return element("p", "caption legend", shapes, roles.map(([, [colour, name]]) => [named({ name, colour }, "span"), " "]));
 }
 

@@ -17,7 +17,7 @@ function explainTerms() {
   }
   for (const [block, text] of notes) {
     const note = element("small", "terms", text);
-    if (block.matches("pre")) block.after(note);
+    if (block.matches("pre")) block.before(note);
     else (block.querySelector("figcaption") ?? block).append(note);
   }
 }

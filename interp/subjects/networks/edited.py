@@ -42,7 +42,8 @@ class EditedNetwork(Network):
         self.config, self.trained_here, self.hint = original.config, original.trained_here, original.hint
         self._original, self._unmasked, self._remake = original, unmasked, remake
         self._edits, self._edits_made_from = edits, original.changes if remake else None
-        self._copy, self.provenance = _Copy(), original.provenance
+        self._copy = _Copy()
+        self.facts, self.folder_name = original.facts, original.folder_name
 
     def at_length(self, digits: int) -> Self:
         original = self._original.at_length(digits)

@@ -9,6 +9,7 @@ import pandas as pd
 from interp import machine
 from interp.errors import InputError, shorten
 from interp.model import hooked
+from interp.model.ablations import ABLATIONS
 from interp.model.weights import Weights, initial_weights, unflatten
 from interp.runs.folder import RescueRecord, RunFolder, Trained
 from interp.subjects.networks.adapter import Adapter, Pass
@@ -36,7 +37,8 @@ class Run(SpecNetwork):
         layout = self.spec.task.layout.replace(min_digits=self.spec.task.min_digits)
         super().__init__(label, layout, self.spec.model, self._read(step), engine, device)
         self.trained_lengths = self.spec.task.trained_lengths
-        self.provenance = f"It is the run {self.path.resolve().name}, trained with seed {self.spec.seed}."
+        removed = [f"without {ABLATIONS[name].removes}" for name in trained.ablations if name in ABLATIONS]
+        self.facts, self.folder_name = [f"seed {self.spec.seed}", *removed], self.path.resolve().name
 
     @property
     def snapshots(self) -> list[int]:

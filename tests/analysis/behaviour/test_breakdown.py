@@ -34,19 +34,19 @@ def test_a_right_adders_influence_is_the_true_sums():
 
 def test_the_influence_map_names_a_column_that_no_carry_reaches():
     summary = interp.influence(lambda a, b: a + b - 10 * (a % 10 + b % 10 > 9)).summary
-    assert summary[1].startswith("Changing a0 changes the digit in the tens 0% of the time, where a right adder's")
+    assert summary[0].startswith("Changing a0 changes the digit in the tens 0% of the time. In a right adder")
 
 
 def sentences(result):
     return " ".join(result.summary)
 
 
-def test_twins_and_one_sentence_tell_distance_from_a_sum_near_ten():
+def test_twins_and_the_summary_tell_distance_from_a_sum_near_ten():
     far = interp.carry_breakdown(drops_beyond(1, 4), digits=4, problems=3000)
     assert [row["twins"] for row in far.by_depth] == [None, 1, 1, 1, 1]
-    assert "the distance that a carry travels hurts, and a sum near 10 in the column below is not" in sentences(far)
+    assert "The distance that a carry travels hurts. A sum near 10 in the column below is not" in sentences(far)
     near = interp.carry_breakdown(by_column(4, column_sum, lambda total, x, y: total > 10), digits=4, problems=3000)
-    assert "a sum near 10 in the column below hurts, and the distance that a carry travels is not" in sentences(near)
+    assert "A sum near 10 in the column below hurts. The distance that a carry travels is not" in sentences(near)
 
 
 def test_twins_fail_too_when_the_nines_are_the_trouble():
@@ -71,11 +71,11 @@ def test_the_deepest_class_is_not_left_looking_easy(one_layer_highest_first):
 
 def test_influence_forges_answer_digits_and_finds_no_fault_only_where_there_is_none(baseline, no_mask):
     honest, copying = interp.influence(baseline), interp.influence(no_mask)
-    assert "teacher-forced" in sentences(honest)
+    assert "Teacher-forced" in honest.details[0]
     assert {(row["input"], row["column"]) for row in honest.influence if row["input"] == "s2"} == {("s2", 3)}
     assert any(row["input"] == "s1" and row["column"] == 1 and row["changed"] > 0.9 for row in copying.influence)
-    assert "No share is shown to differ" not in sentences(copying)
-    assert "No share is shown to differ" in sentences(interp.influence(lambda a, b: a + b))
+    assert "It also leans on the answer that it is shown" in sentences(copying)
+    assert "No digit of the two numbers is shown to matter more" in sentences(interp.influence(lambda a, b: a + b))
     leaky = interp.influence(lambda a, b: a + b + (digit(a, 2) == 0))
     assert "Changing a2 changes the digit in the ones" in sentences(leaky)
 

@@ -56,7 +56,7 @@ def test_the_circuit_and_variables_of_a_handmade_adder_come_out_exactly(handmade
 def test_the_program_has_a_line_for_each_step_and_the_diagram_uses_its_words(handmade):
     lines = [" ".join(line.split()) for line in handmade.summary[1].splitlines()]
     assert len(lines) == 11
-    assert "L0H0 at b0, s1 sum0 = a0 + b0" in lines
+    assert "L0H0 at b0 and s1 sum0 = a0 + b0" in lines
     assert "L0MLP at b1 kind1 = whether a1 + b1 is under, at or over 9" in lines
     assert "L1H0 at s2 fetch carry1" in lines
     assert "L1MLP at s2 write s1 = (a1 + b1 + carry1) mod 10" in lines
@@ -80,7 +80,7 @@ def test_the_carry_is_found_as_a_direction_and_a_scrambled_variable_is_not(handm
     tens = handmade.carry[0]
     assert tens["column"] == 1
     assert tens["interchange"] > 0.95 > 0.6 > tens["scrambled"] > 0.4
-    assert any("the carry into the tens is one direction" in sentence for sentence in handmade.summary)
+    assert any("the carry into the tens is one direction" in sentence for sentence in handmade.details)
     at_the_end = next(row for row in handmade.carry_sites if (row["column"], row["site"]) == (1, "L1 post"))
     assert at_the_end["whole_stream"] < 0.2  # That hands over the donor's digit, which twins would take for its carry.
 

@@ -120,12 +120,11 @@ def test_the_sum_below_tells_a_blurred_threshold_from_a_failed_cascade():
 
 def test_a_verdict_is_short_and_its_evidence_comes_on_request():
     short, full = (interp.explain(drops_into(1, 3), problems=1000, evidence=wanted) for wanted in (False, True))
-    accuracy, claim, example, best, more = short.summary
+    accuracy, claim, example, best = short.summary
     assert re.fullmatch(r"<lambda> is right on 5\d\.\d% of uniform 3-digit problems\.", accuracy)
     assert claim == "Verdict: carry. It always drops the carry into the tens."
     assert example.splitlines()[-1].index("^") == len(example.splitlines()[0]) - 2
     assert "0% of these errors remain" in best
-    assert "--evidence" in more
     assert "95% interval" in repr(full)
     assert "95% interval" not in repr(short)
     assert short.to_dict() | {"summary": None} == full.to_dict() | {"summary": None}

@@ -1,33 +1,17 @@
 """Faults that are planted in one part of the handmade adder must be found in that part."""
 
-import math
-
 import pytest
-from handmade import A0, B1, EQUALS, HEADS, IS_NINE, S2, SHARP, TOTAL, handmade_adder
+from handmade import (
+    TOTAL,
+    a_nine_is_not_passed_over,
+    a_sum_of_ten_makes_no_carry,
+    handmade_adder,
+    the_ones_leak_into_the_tens,
+    the_tens_also_get_their_own_carry_out,
+)
 
 import interp
 from interp.analysis.diagnosis.where import where
-
-
-def score_for(ratio):
-    """The key's score that draws this much attention, beside a key that scores 1."""
-    return 1 + math.log(ratio) * math.sqrt(48 / HEADS) / SHARP
-
-
-def the_ones_leak_into_the_tens(weights):
-    weights["blocks.0.attn.W_K"][0, A0, S2] = score_for(0.1)
-
-
-def a_sum_of_ten_makes_no_carry(weights):
-    weights["blocks.0.mlp.b_in"][1:3] -= 1
-
-
-def a_nine_is_not_passed_over(weights):
-    weights["blocks.1.attn.W_K"][0, IS_NINE, EQUALS] = 0
-
-
-def the_tens_also_get_their_own_carry_out(weights):
-    weights["blocks.1.attn.W_K"][0, B1, S2] = score_for(1.5)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +47,9 @@ def test_one_layer_goes_wrong_in_its_head(one_layer_highest_first):
     assert tens["mended"] > 0.03 + max(tens["accuracy"], tens["control"])
     graded = [row["accuracy"] for row in tens["graded"]]
     assert graded == sorted(graded, reverse=True)
-    assert any(sentence.startswith("Where:") and "also brings the raw digits" in sentence for sentence in found.summary)
+    assert any(
+        sentence.startswith("Where:") and "also passes on the raw digits" in sentence for sentence in found.summary
+    )
     assert list(found.figure("where").data[0].y) == pytest.approx(
         [row["accuracy"] for row in found.where[0]["graded"]], abs=1e-4
     )

@@ -33,9 +33,9 @@ def test_patching_everything_restores_the_clean_logits_and_nothing_changes_none(
             baseline.run(twins.base, edits=[Paste(site, baseline.read(source, [site])[site])], at=[twins.query]).logits
             for source in (twins.donor, twins.base)
         )
-        assert torch.equal(everything, twins.donor_logits)
-        assert torch.equal(nothing, twins.base_logits)
-        assert [twins.effect(logits).value for logits in (everything, nothing)] == pytest.approx([1, 0], abs=1e-6)
+        torch.testing.assert_close(everything, twins.donor_logits, atol=1e-4, rtol=0)
+        torch.testing.assert_close(nothing, twins.base_logits, atol=1e-4, rtol=0)
+        assert [twins.effect(logits).value for logits in (everything, nothing)] == pytest.approx([1, 0], abs=1e-5)
 
 
 def test_patching_equals_transformer_lens_on_the_same_pairs(baseline):

@@ -3,7 +3,7 @@ import torch
 
 import interp
 from interp.analysis.internals import linear
-from interp.views.words import percent
+from interp.views.words import percents
 
 
 def test_alignment_is_the_attention_on_the_columns_operands(baseline):
@@ -43,7 +43,7 @@ def test_probes_come_with_controls_that_show_the_giveaway(baseline):
 
 def test_each_control_has_its_own_best_site_in_the_sentences_the_table_and_the_figure(baseline):
     result = interp.probe(baseline, features=["carry-in"], columns=[1, 2], problems=1500)
-    sentences, figure = " ".join(result.summary), result.figure("carry-in")
+    sentences, figure = " ".join(result.details), result.figure("carry-in")
     drawn = dict(zip(figure.layout.yaxis.ticktext, figure.data[0].z, strict=True))
     for control in ("untrained", "tokens", "control"):
         best, at_operands = (
@@ -52,14 +52,14 @@ def test_each_control_has_its_own_best_site_in_the_sentences_the_table_and_the_f
         )
         assert result.tables["best_site"].query("cases == 'all'")[control].tolist() == best.tolist()
         assert list(drawn[f"({control})"]) == pytest.approx(best.tolist(), abs=1e-3)
-        assert percent(best.mean()) in sentences
-        assert percent(at_operands.mean()) in sentences
+        assert percents(best) in sentences
+        assert percents(at_operands) in sentences
 
 
 def test_a_carry_that_the_raw_tokens_give_as_well_is_not_credited_to_the_model(baseline):
     result = interp.probe(baseline, features=["carry-in"], columns=[1], problems=1500)
     assert result.table["tokens"].min() > 0.97  # Whether a0 + b0 > 9 is linear in the two digits.
-    assert "not shown to beat the raw tokens in column 1" in " ".join(result.summary)
+    assert "not shown to beat a probe of the raw tokens in the tens" in " ".join(result.summary)
     assert "beats all three controls" not in " ".join(result.summary)
 
 

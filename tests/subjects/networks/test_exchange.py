@@ -106,7 +106,7 @@ def test_a_layout_that_is_insisted_on_leaves_a_note_on_every_result(foreign, tmp
     result = interp.carry_breakdown(tmp_path / "run", problems=100)
     assert "operand_order" in result.to_dict()["layout_note"]
     assert result.layout_note in result.summary
-    assert result.layout_note in panels.brief_panel(Measured(interp.load_run(tmp_path / "run")))["verdict"]
+    assert result.layout_note in panels.brief_panel(Measured(interp.load_run(tmp_path / "run")))["story"]
 
 
 def test_a_model_that_only_fails_on_harder_sums_is_not_refused(foreign):
