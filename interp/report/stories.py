@@ -9,6 +9,7 @@ from interp.study.overview import by_setting
 from interp.study.plan import Expectation, describe
 from interp.study.statistics import CellSummary
 from interp.task.hints import in_words
+from interp.views.causes import NEARLY_ALWAYS
 from interp.views.lengths import CLAIMS
 from interp.views.words import capitalised, counted, joined, percent, percents
 
@@ -88,9 +89,17 @@ def _bar(summary: CellSummary) -> dict[str, Any]:
     }
 
 
+def _hardly_fails(summary: CellSummary) -> bool:
+    return len(summary.finished) == len(summary.outcomes) and all(
+        run["free_running"] >= NEARLY_ALWAYS for run in summary.finished
+    )
+
+
 def _commonest_gist(summary: CellSummary) -> str:
     seeds = len(summary.outcomes)
     gist, count = next(iter(summary.gists.items()), ("training failed", seeds))
+    if count < seeds and _hardly_fails(summary):
+        return "it is almost always right"
     return gist if count == seeds else f"on {_on(count, seeds)}, {gist}"
 
 
@@ -99,7 +108,7 @@ def _paragraphs(cells: Sequence[CellSummary]) -> list[dict[str, Any]]:
     by_text: dict[str, dict[str, Any]] = {}
     for summary in cells:
         judged = zip(summary.cell.expect, summary.predictions(plain_words=True), strict=True)
-        said = {"text": " ".join(_sentences(summary)), "predictions": [_prediction(*pair) for pair in judged]}
+        said = {"text": " ".join(_sentences(summary)), "predictions": [_prediction(*pair, summary) for pair in judged]}
         by_text.setdefault(str(said), said | {"labels": []})["labels"].append(_label(summary))
     return [paragraph | {"label": joined(paragraph["labels"])} for paragraph in by_text.values()]
 
@@ -134,9 +143,11 @@ def _lengths(summary: CellSummary) -> str | None:
     return f"on {seeds}, it fails on longer sums: {CLAIMS[cause]}"
 
 
-def _prediction(expect: Expectation, judged: dict[str, Any]) -> dict[str, str]:
+def _prediction(expect: Expectation, judged: dict[str, Any], summary: CellSummary) -> dict[str, str]:
     held = judged["evidence"].partition("; found")[0]
     why = "" if judged["outcome"] in ("confirmed", "refuted") else f"it {held.replace('held on', 'held fully on')}"
+    if expect.cause and "none" not in expect.cause and judged["held"] and _hardly_fails(summary):
+        why = f"it describes the few errors on {_on(judged['held'], judged['seeds'])}, but the model hardly ever fails"
     if expect.digits or expect.teacher_forced or expect.rescued_by or expect.not_rescued_by:
         why = f"it {judged['evidence']}"  # The paragraph does not give all of this.
     return {

@@ -156,9 +156,14 @@ def of_an_account(verdict: Verdict, account: Account) -> str:
         written = [formulas.written_out(what, column, digits) for what in dict.fromkeys(mixed)]
         if written := [formula for formula in written[: _MOST_FORMS - 1] if len(formula.split()) < 10]:
             text = f"It sometimes {_does(verdict, main)}. At other times it writes {' or '.join(written)}."
-    if account.cause == "place-confusion" and main.hypothesis:
+    if account.cause == "place-confusion" and main.hypothesis and not _casts_out_nines(verdict, main):
         text += f" {_confusion(verdict, account.findings, main.columns[0])}"
     return text
+
+
+def _casts_out_nines(verdict: Verdict, finding: Finding) -> bool:
+    what = finding.what
+    return isinstance(what, Formula) and formulas.casts_out_nines(what, finding.columns[0], digits_of(verdict))
 
 
 def _confusion(verdict: Verdict, findings: list[Finding], column: int) -> str:
@@ -169,11 +174,8 @@ def _confusion(verdict: Verdict, findings: list[Finding], column: int) -> str:
 
 def checksum_example(verdict: Verdict) -> str | None:
     """Its wrong sum worked through, if that shows casting out nines."""
-    main = verdict.accounts[0].findings[0]
-    if not (verdict.example and isinstance(main.what, Formula)):
-        return None
-    wrong, column = verdict.example[0], main.columns[0]
-    if wrong.said is None or not formulas.casts_out_nines(main.what, column, digits_of(verdict)):
+    wrong = verdict.example[0] if verdict.example else None
+    if wrong is None or wrong.said is None or not _casts_out_nines(verdict, verdict.accounts[0].findings[0]):
         return None
     asked, said = (sum(map(int, digits)) for digits in (f"{wrong.a}{wrong.b}", str(wrong.said)))
     if asked % 9 != said % 9:
@@ -200,11 +202,10 @@ def gist(verdict: Verdict) -> str:
     main = verdict.accounts[0].findings[0] if verdict.accounts else None
     if main and verdict.seen.accuracy.value >= NEARLY_ALWAYS:
         return "it adds correctly, apart from rare slips"
-    if main and isinstance(main.what, Formula):
-        if formulas.casts_out_nines(main.what, main.columns[0], digits_of(verdict)):
-            return "it picks one digit by casting out nines"
-        if verdict.amount and verdict.cause == "carry":
-            return "it is unsure whether to carry when a column sums to about 10"
+    if main and _casts_out_nines(verdict, main):
+        return "it picks one digit by casting out nines"
+    if verdict.amount and verdict.cause == "carry":
+        return "it is unsure whether to carry when a column sums to about 10"
     return glossary.CAUSES[verdict.cause]
 
 

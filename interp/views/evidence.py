@@ -37,7 +37,7 @@ _EXPERIMENTS = {
     ),
     "swapped": (
         "When we swap {digits}, it writes the same wrong digit in {column} {treated} of the time. "
-        "If it could tell them apart, that would be about {control}."
+        "By luck, or by ignoring one of them, it would do so about {control} of the time."
     ),
     "built": (
         "It makes this error on {treated} of new problems that were built to fit the rule, "

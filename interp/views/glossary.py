@@ -25,9 +25,9 @@ CAUSES = {
 # Each key below is a pattern for a term's uses, which Python and JavaScript read alike.
 # These cannot be guessed, so the terminal explains them too.
 SYMBOLS = {
-    "[abs]\\d": "a0, b0 and s0 are the ones of the two numbers and the answer; a1, b1 and s1 are the tens.",
+    "[abs]\\d": "In a + b = s, a0 is the ones digit of a, a1 is its tens, and so on.",
     "L\\d+H\\d+": "L0H0 is attention head 0 of layer 0, the first layer.",
-    "L\\d+MLP": "L0MLP is the MLP of layer 0.",
+    "L\\d+MLP": "L0MLP is the MLP of layer 0, a small network that works on each token by itself.",
     "L\\d+N\\d+": "L0N5 is neuron 5 of the MLP in layer 0.",
     "at [abs]\\d": '"At s2" means at that token, where the model is about to write the next one.',
     "L\\d+ (?:mid|post)": "L0 mid and L0 post are the residual stream after layer 0's attention and after its MLP.",

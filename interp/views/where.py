@@ -35,11 +35,9 @@ def in_brief(context: Context) -> Iterator[str]:
         site, intruder = location.cleaning.site, location.intruder
         kind = "MLP" if site.head is None else "attention head"
         extra = f"also passes on {digits_in_words(intruder.digits)}" if intruder else "passes on more than is needed"
-        needed = (
-            "that column's own digits and a true yes or no for the carry"
-            if found.column and len(location.cleaning.groups) > 1
-            else "what is needed"
-        )
+        needed = "what is needed"
+        if found.column and len(location.cleaning.groups) > 1:
+            needed = f"the digits of {place(found.column)} and the true carry, as a yes or no"
         yield (
             f"Where: for {place(found.column)}, the {kind} {site.label} {extra}. "
             f"When we make it pass on only {needed}, "
@@ -49,7 +47,7 @@ def in_brief(context: Context) -> Iterator[str]:
         head, share = context.looks_ahead
         yield f"Where: the attention head {head.label} gives {percent(share)} of its attention to tokens still to come."
     elif even := even_attention(context):
-        yield f"Where: {even}" + (" No repair to one part mends that." if context.where else "")
+        yield f"Where: {even}" + (" No single head or MLP could be repaired to mend it." if context.where else "")
     elif context.where:
         yield "Where: no single part was found to be at fault, since repairing any one head or MLP does not mend it."
 

@@ -187,5 +187,5 @@ def test_a_saved_result_says_which_run_it_is_of_and_leads_with_its_figure(baseli
     assert "(ones-first, seed 0). It is the run in the folder a." in page.inner_text(".about")
     assert top(page, "#main-chart .plot") < 450
     terms = " ".join(page.locator(".terms").all_inner_texts())
-    assert all(term in terms for term in ("L0H0 is", "b0 and s0 are", "Teacher-forced means"))
+    assert all(term in terms for term in ("L0H0 is", "a0 is the ones digit", "Teacher-forced means"))
     assert_every_figure_draws(page, 2)
