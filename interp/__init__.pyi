@@ -13,6 +13,7 @@ from .api.analyses import swap_direction as swap_direction
 from .api.analyses import timeline as timeline
 from .api.answers import evaluate as evaluate
 from .api.answers import predict as predict
+from .api.answers import problems as problems
 from .api.circuits import circuit as circuit
 from .api.circuits import compare as compare
 from .api.lengths import lengths as lengths
@@ -23,6 +24,7 @@ from .api.models import load_pretrained as load_pretrained
 from .api.models import load_run as load_run
 from .api.models import train as train
 from .api.rescues import rescue as rescue
+from .api.studies import load_study as load_study
 from .api.studies import plan_study as plan_study
 from .api.studies import run_study as run_study
 from .api.studies import save as save

@@ -52,6 +52,13 @@ def write(path: Path, text: str, holds: Collection[str]) -> list[Move]:
     return moves
 
 
+def held_by(path: Path) -> set[str]:
+    """The names of the results that were in this file when `write` wrote it."""
+    with suppress(KeyError, TypeError):
+        return set(_read_record(path.with_name(files.WRITTEN))[path.name]["holds"]) if path.exists() else set()
+    return set()
+
+
 def write_sealed(path: Path, version: int, record: dict[str, Any], loses_something: bool) -> list[Move]:
     """Write a JSON record. It carries its own checksum, and the caller has compared it with the earlier one."""
     moves = []

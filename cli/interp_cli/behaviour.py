@@ -29,9 +29,9 @@ def _opened(source: Path | None, adder: str | None, which: o.Which) -> Iterator[
         model = which.open(source)
         with stdout_to_stderr():
             yield model, None
-    elif which.step is not None or which.lesion or which.prompt or which.layout:
+    elif which.step is not None or which.lesion or which.prompt or which.layout or which.edit:
         raise interp.InputError(
-            "--step, --lesion, --prompt and --layout need a run. Leave them out, or check the path."
+            "--step, --lesion, --prompt, --layout and --edit need a run. Leave them out, or check the path."
         )
     elif adder:
         with stdout_to_stderr(), function_in(adder) as function:

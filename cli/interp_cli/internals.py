@@ -115,19 +115,34 @@ def circuit(run: o.RunPath, *, which: o.Which, output: Output) -> None:
 
 
 def compare(
-    first: o.RunPath, second: o.RunPath, digits: o.Digits = None, prompt: o.Prompt = None, *, output: Output
+    first: o.RunPath,
+    second: o.RunPath,
+    digits: o.Digits = None,
+    prompt: o.Prompt = None,
+    edit: o.Edit = None,
+    *,
+    output: Output,
 ) -> None:
     """Two runs side by side: what did an ablation take away, or do two seeds use one algorithm?"""
-    models = [_for_its_kind(run, digits, prompt) for run in (first, second)]
+    models = [_for_its_kind(run, digits, prompt, edit) for run in (first, second)]
     result = interp.compare(*models)
     output.show(result)
 
 
-def _for_its_kind(run: Path, digits: int | None, prompt: str | None) -> Any:
+def _for_its_kind(run: Path, digits: int | None, prompt: str | None, edit: list[str] | None) -> Any:
     """Of two runs, only one may be a language model."""
-    return (o.Which(digits=digits, prompt=prompt) if str(run).startswith("hf:") else o.Which()).open(run)
+    return (
+        o.Which(digits=digits, prompt=prompt)
+        if str(run).startswith("hf:")
+        else o.Which(edit=edit if run.is_dir() else None)
+    ).open(run)
 
 
-def timeline(run: o.RunPath, output: Output) -> None:
+def timeline(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="One run, or several to draw together.")],
+    edit: o.Edit = None,
+    *,
+    output: Output,
+) -> None:
     """Loss, accuracy by column and alignment through training, and the steps that have snapshots."""
-    output.show(interp.timeline(run))
+    output.show(interp.timeline([o.Which(edit=edit).open(run) for run in runs]))

@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,11 @@ from typer import Argument, Exit, Option
 import interp
 from interp.errors import normal_name
 from interp_cli import options as o
-from interp_cli.output import Evidence, Force, Json, Output, Part, Size, no_effect, tell
+from interp_cli.output import Evidence, Force, Json, Output, Part, Size, no_effect, stdout_to_stderr, tell
+
+ScoresOnly = Annotated[
+    bool, Option("--scores-only", help="Only score a study's runs for results.csv, with no verdicts and no report.")
+]
 
 
 def _value(text: str) -> Any:
@@ -44,7 +49,7 @@ def _slurm_options(pairs: list[str] | None) -> dict[str, Any]:
 
 def train(
     ablation: Annotated[
-        list[str] | None, Option(help="no-pos, no-mask, one-layer, no-mlp or no-layernorm. Repeatable.")
+        list[str] | None, Option(help="no-pos, no-mask, one-layer, no-mlp, no-layernorm, or FILE.py:NAME. Repeatable.")
     ] = None,
     recipe: Annotated[str | None, Option(help="fast (the default) or textbook.")] = None,
     digits: Annotated[int | None, Option(help="Digits per operand, 1 to 64. By default 3.")] = None,
@@ -58,6 +63,11 @@ def train(
     set_: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting. Repeatable.")
     ] = None,
+    freeze: Annotated[
+        list[str] | None, Option(help="Parameters that never change, such as 'blocks.*.attn.W_Q'. Repeatable.")
+    ] = None,
+    init: Annotated[Path | None, Option(metavar="RUN", help="Start from this run's weights and settings.")] = None,
+    edit: o.Edit = None,
     device: o.Device = "auto",
     engine: o.Engine = "auto",
     out: Annotated[Path | None, Option(help="The run folder. By default under runs/, named for the options.")] = None,
@@ -68,10 +78,19 @@ def train(
     settings = o.given(
         recipe=recipe, digits=digits, order=order, layers=layers, heads=heads, d_model=d_model, d_mlp=d_mlp, steps=steps
     )
-    settings |= _settings("--set", set_, [*settings, "ablations", "seed", "device", "engine", "out", "progress"])
-    run = interp.train(ablation or (), seed=seed, device=device, engine=engine, out=out, **settings)
+    settings |= o.given(freeze=freeze)
+    own_options = ["ablations", "seed", "device", "engine", "out", "init", "progress"]
+    settings |= _settings("--set", set_, [*settings, *own_options])
+    if edit and not init:
+        raise interp.InputError(
+            f"--edit only opens the run of --init. To train with that code, give --ablation {edit[0]}."
+        )
+    base = o.Which(edit=edit).open(init) if init else None
+    with stdout_to_stderr():
+        run = interp.train(ablation or (), seed=seed, device=device, engine=engine, out=out, init=base, **settings)
     Output(as_json, evidence=evidence).show(interp.evaluate(run), run=str(run.path), steps=run.step)
-    tell(f"The run is in {run.path}. Next: interp explain {run.path}")
+    code = "".join(f" --edit {target}" for target in [*(ablation or ()), *(edit or ())] if ".py:" in target.lower())
+    tell(f"The run is in {run.path}. Next: interp explain {run.path}{code}")
 
 
 def study(
@@ -89,6 +108,7 @@ def study(
     engine: o.Engine = "auto",
     shard: Annotated[str | None, Option(metavar="I/N", help="Train only share I of N, counting from 1.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs and estimate the time.")] = False,
+    scores_only: ScoresOnly = False,
     as_json: Json = False,
     evidence: Evidence = False,
 ) -> None:
@@ -100,6 +120,7 @@ def study(
         "device": device,
         "engine": engine,
         "shard": shard,
+        "scores_only": scores_only,
     }
     if dry_run:
         Output(as_json, evidence=evidence).show(interp.plan_study(study, **where))
@@ -120,6 +141,7 @@ def rescue(
     slurm: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="A Slurm option, as in a study file. Repeatable.")
     ] = None,
+    edit: o.Edit = None,
     device: o.Device = "auto",
     engine: o.Engine = "auto",
     as_json: Json = False,
@@ -135,7 +157,7 @@ def rescue(
     if options and normal_name(executor) != "slurm":
         no_effect("--slurm", "--executor slurm")
     where: dict[str, Any] = {"out": folder, "jobs": jobs, "executor": executor, "device": device, "engine": engine}
-    result = interp.rescue(run, seeds=seeds, slurm=options, **where)
+    result = interp.rescue(o.Which(edit=edit).open(run) if edit else run, seeds=seeds, slurm=options, **where)
     output.show(result)
 
 
@@ -152,13 +174,25 @@ def report(
     digits: o.Digits = None,
     prompt: o.Prompt = None,
     layout: o.Layout = None,
+    edit: o.Edit = None,
+    scores_only: ScoresOnly = False,
 ) -> None:
     """Write the report of a run or a study from what is stored, without training."""
     saved = Output(as_json, out, part, size, force)
     saved.check("report")  # The file itself is written by `write_report`.
     which = o.Which(step=step, digits=digits, prompt=prompt, layout=layout)
-    subject = source if which == o.Which() and source.is_dir() else which.open(source)
-    result = interp.write_report(subject, out, jobs=jobs, part=part, size=saved.pixels, overwrite=force)
+    is_a_folder = which == o.Which() and source.is_dir()
+    subject = source if is_a_folder else replace(which, edit=edit).open(source)
+    result = interp.write_report(
+        subject,
+        out,
+        jobs=jobs,
+        part=part,
+        size=saved.pixels,
+        overwrite=force,
+        scores_only=scores_only,
+        edit=(edit or ()) if is_a_folder else (),
+    )
     Output(as_json, evidence=evidence).show(result)
     if out:
         tell(f"Wrote {out}")

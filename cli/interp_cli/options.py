@@ -38,6 +38,11 @@ Layout = Annotated[
     Path | None, Option(help="For FILE.py:NAME: a JSON file with its token layout.", rich_help_panel=_MODEL)
 ]
 
+Edit = Annotated[
+    list[str] | None,
+    Option(metavar="FILE.py:NAME", help="The function of a run's ablation in code.", rich_help_panel=_MODEL),
+]
+
 Device = Annotated[str, Option(help="auto (CUDA when present, else CPU), cpu, cuda, cuda:N or mps.")]
 Engine = Annotated[str, Option(help="auto, fused (C, fastest on a CPU), stacked (torch) or hooked (TransformerLens).")]
 Jobs = Annotated[int | None, Option(help="Worker processes. By default one per core, or per GPU.")]
@@ -98,6 +103,7 @@ class Which:
     digits: Digits = None
     prompt: Prompt = None
     layout: Layout = None
+    edit: Edit = None
 
     def __post_init__(self) -> None:
         if not self.lesion and normal_name(self.lesion_mode) != "zero":
@@ -109,7 +115,14 @@ class Which:
         prompt = self.prompt and self.prompt.replace("\\n", "\n")  # A shell passes the two characters.
         with stdout_to_stderr():
             model = interp.load_run(
-                run, step=self.step, engine=engine, device=device, digits=self.digits, prompt=prompt, layout=self.layout
+                run,
+                step=self.step,
+                engine=engine,
+                device=device,
+                digits=self.digits,
+                prompt=prompt,
+                layout=self.layout,
+                edit=self.edit or (),
             )
         return interp.lesion(model, self.lesion, mode=self.lesion_mode) if self.lesion else model
 

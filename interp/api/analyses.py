@@ -238,9 +238,17 @@ def attribution(run: Model, *, problems: int | None = None) -> Result:
 
 
 @public("reading snapshots")
-def timeline(run: Model) -> Result:
-    """Loss, accuracy by column and alignment through training."""
-    model = as_network(run)
+def timeline(run: OneOrMore[Model]) -> Result:
+    """Loss, accuracy by column and alignment through training. A list of runs is drawn together."""
+    runs = [_with_a_history(as_network(each)) for each in run]
+    if not runs:
+        raise InputError("There is nothing to draw. Give at least one run.")
+    if len(runs) > 1:
+        return learning_view.show_together(runs, [learning.timeline(each) for each in runs])
+    return learning_view.show(runs[0], learning.timeline(runs[0]))
+
+
+def _with_a_history(model: Adder) -> Run:
     if not isinstance(model, Run):
         raise InputError(f"{model.name} has no training history. Give a run made by `interp train`, without lesions.")
     if model.edited:
@@ -248,4 +256,4 @@ def timeline(run: Model) -> Result:
             f"The model of {model.given_name} was edited, and the stored history is not the edited model's. "
             "Undo the edit, or give interp.load_run(run.path)."
         )
-    return learning_view.show(model, learning.timeline(model))
+    return model

@@ -2,11 +2,13 @@
 
 from interp.analysis.circuits import comparison
 from interp.analysis.circuits.circuit import find_circuit
+from interp.analysis.internals import fine_tuning
 from interp.api.public import public
 from interp.api.sources import Model, as_network
 from interp.progress import OnProgress, quietly
 from interp.views import circuit as circuit_view
 from interp.views import comparison as comparison_view
+from interp.views import fine_tuning as fine_tuning_view
 from interp.views.result import Result
 
 
@@ -19,6 +21,12 @@ def circuit(run: Model, *, progress: OnProgress | None = None) -> Result:
 
 @public("comparing")
 def compare(first: Model, second: Model, *, progress: OnProgress | None = None) -> Result:
-    """Two models side by side: the difference that matters most, then accuracy, alignment and each one's steps."""
-    networks = as_network(first), as_network(second)
-    return comparison_view.show(networks, comparison.compare(*networks, progress or quietly))
+    """Two models side by side: the difference that matters most, then accuracy, alignment and each one's steps.
+
+    If one was fine-tuned from the other, it begins with what the fine-tuning changed.
+    """
+    networks = [as_network(first), as_network(second)]
+    if related := fine_tuning.base_and_tuned(networks):
+        networks = [network.at_length(min(each.digits for each in networks)) for network in networks]
+    result = comparison_view.show(networks, comparison.compare(networks[0], networks[1], progress or quietly))
+    return fine_tuning_view.before(result, fine_tuning.fine_tuning(*related)) if related else result

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -10,14 +11,16 @@ from pydantic import PlainValidator, SkipValidation
 
 from interp import machine
 from interp.analysis.behaviour.layouts import check_layout
-from interp.api.arguments import Device, OneOrMore, PathLike, as_list
+from interp.api.arguments import Device, OneOrMore, PathLike
+from interp.api.edits import Edits, supplied
 from interp.api.public import public
-from interp.api.sources import Model, as_network, listed
+from interp.api.sources import Model, as_adder, as_network, listed
 from interp.errors import InputError, shorten
-from interp.files import slug
+from interp.files import checksum, slug
 from interp.model.ablations import Ablation, find_ablations
 from interp.model.engines import advise
 from interp.progress import OnProgress
+from interp.runs import continuing
 from interp.runs.fitting import Job, fit
 from interp.subjects import scripts
 from interp.subjects.ladder import Adder
@@ -27,13 +30,19 @@ from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run, open_run
 from interp.subjects.scripts import names_a_script
 from interp.task.layout import Layout
+from interp.task.typed import as_list
 from interp.training import cost
-from interp.training.recipes import RunSpec, build_spec
+from interp.training.recipes import Init, build_spec
 from interp.views.models import LayoutWarning, layout_note, layout_refusal
 
 LayoutLike: TypeAlias = SkipValidation[Layout | Mapping[str, Any] | str | Path]
 Ablations = Annotated[str | Ablation | Sequence[str | Ablation], PlainValidator(as_list)]
-_OPTION_IS_FOR = {"step": "a trained run", "prompt": "hf:NAME", "layout": "FILE.py:NAME or an imported run"}
+_OPTION_IS_FOR = {
+    "step": "a trained run",
+    "edit": "a trained run",
+    "prompt": "hf:NAME",
+    "layout": "FILE.py:NAME or an imported run",
+}
 
 
 @public()
@@ -44,42 +53,71 @@ def train(
     device: Device = "auto",
     engine: str = "auto",
     out: PathLike | None = None,
+    init: Model | None = None,
     progress: OnProgress | None = None,
     **settings: Any,
 ) -> Run:
     """Train one model, or resume or reuse the run that is already in `out`.
 
-    `settings` are any task, model or training fields, such as `digits=5`, `order="highest-first"`,
-    `layers=3`, `recipe="textbook"` or `steps=4000`. By default `out` is a folder under `runs/`,
-    named for the ablations and settings.
+    `settings` are any task, model or training fields, such as `digits=5`, `order="highest-first"`, `layers=3`,
+    `recipe="textbook"`, `steps=4000` or `freeze="blocks.*.attn.W_Q"`. With `init`, it starts from that run's weights
+    and settings. By default `out` is a folder under `runs/`, named for the ablations and settings.
     """
-    chosen = find_ablations(ablations)
+    chosen = find_ablations(scripts.ablations_from_scripts(as_list(ablations)))
     given = {key: value for key, value in settings.items() if value is not None}
-    spec = build_spec(given, chosen).replace(seed=seed)
-    name = "+".join(ablation.name for ablation in chosen) or "baseline"
-    path = Path("runs", _folder_name(spec, chosen)) if out is None else Path(out)
-    job = Job(spec, path, name, tuple(ablation.name for ablation in chosen))
-    threads = cost.threads_for(spec) if machine.find_device(device) == "cpu" else 1
-    advise(engine, machine.find_device(device))
+    job = _new_job(chosen, given, seed) if init is None else _continuing_job(as_adder(init), chosen, given, seed, out)
+    job = job if out is None else replace(job, path=Path(out))
+    threads = cost.threads_for(job.spec) if machine.find_device(device) == "cpu" else 1
+    if not job.spec.model.edits:
+        advise(engine, machine.find_device(device))
     for error in fit([job], engine, device, threads, progress).values():
         raise error
-    run = open_run(path, engine=engine)
+    run = open_run(job.path, engine=engine, edits=job.spec.model.edits)
     assert isinstance(run, Run)
     return run
 
 
-def _folder_name(spec: RunSpec, ablations: Sequence[Ablation]) -> str:
-    """`baseline`, or `one-layer_highest-first_seed-1`: the ablations, then whatever is not the default."""
+def _new_job(ablations: Sequence[Ablation], settings: Mapping[str, Any], seed: int) -> Job:
+    """Its folder is `baseline`, or `one-layer_highest-first_seed-1`: the ablations, then all that is not default."""
+    spec, names = build_spec(settings, ablations).replace(seed=seed), [ablation.name for ablation in ablations]
     fields, default = spec.fields(), build_spec({}, []).fields()
     leading = {key: fields[key] for key in ("recipe", "digits", "order") if fields[key] != default[key]}
-    expected = build_spec(leading, []).fields()
+    expected = build_spec(leading, []).fields() | {"edits": spec.model.edits}
     for ablation in ablations:
         expected |= ablation.changes
     changed = leading | {key: value for key, value in fields.items() if value != expected[key]}
-    words = [
-        value if key in ("recipe", "order") else f"{key.replace('_', '-')}-{value}" for key, value in changed.items()
-    ]
-    return "_".join(["+".join(slug(ablation.name) for ablation in ablations) or "baseline", *words]).lower()
+    path = _folder("+".join(map(slug, names)) or "baseline", changed)
+    return Job(spec, path, "+".join(names) or "baseline", tuple(names))
+
+
+def _continuing_job(
+    base: Adder, ablations: Sequence[Ablation], settings: Mapping[str, Any], seed: int, out: PathLike | None
+) -> Job:
+    if not isinstance(base, Run) or base.edited:
+        raise InputError(f"Cannot start from {base.name}. Give a run of `interp train` as it was stored.")
+    if extra := [ablation.name for ablation in ablations if ablation.name not in base.ablations]:
+        raise InputError(f"A run that starts from another keeps that one's ablations. Leave out {extra[0]}.")
+    if out is not None and Path(out).resolve().is_relative_to(base.path.resolve()):
+        raise InputError(
+            f"{out} belongs to the run that this one starts from, which never changes. Give another --out."
+        )
+    weights, folder = base.weights, base.path.resolve().name
+    init = Init(run=folder, steps=base.spec.earlier_steps + base.step, checksum=continuing.checksum(weights))
+    spec = continuing.continued_spec(base.spec, settings, init, seed)
+    changed = {key: new for key, (_, new) in base.spec.differences(spec).items() if key != "init"}
+    at_step = {"from": base.step} if base.step != base.spec.training.steps else {}
+    name = f"{'+'.join(base.ablations) or 'baseline'}, fine-tuned"
+    path = _folder(f"{folder}_fine-tuned", at_step | changed)
+    return Job(spec, path, name, base.ablations, continuing.starting_weights(weights, spec))
+
+
+def _folder(first: str, changed: Mapping[str, Any]) -> Path:
+    words = [first]
+    for key, value in changed.items():
+        if key == "freeze":  # Patterns that differ only in their signs must not share a folder.
+            value = f"{slug(' '.join(value))}-{checksum(value)[:4]}"
+        words.append(value if key in ("recipe", "order") else f"{key.replace('_', '-')}-{value}")
+    return Path("runs", "_".join(words).lower())
 
 
 @public()
@@ -92,6 +130,7 @@ def load_run(
     digits: int | None = None,
     prompt: str | None = None,
     layout: LayoutLike | None = None,
+    edit: Edits = (),
 ) -> Any:
     """Open a trained or imported run; with `step`, one of its snapshots.
 
@@ -99,11 +138,12 @@ def load_run(
     `digits` is the length that it is analysed at, if not its own.
     `path` may also be "hf:NAME", with `digits` and `prompt`; or "FILE.py:NAME", a function that returns a model.
     `layout` is for such a function, or replaces the layout of an imported run.
+    `edit` supplies the function of an ablation in code, which a run folder never holds.
     """
     text = str(path)
     is_language_model, is_script = text.startswith("hf:"), names_a_script(text)
-    allowed = {"prompt"} if is_language_model else {"layout"} if is_script else {"step", "layout"}
-    options = {"step": step, "prompt": prompt, "layout": layout}
+    allowed = {"prompt"} if is_language_model else {"layout"} if is_script else {"step", "layout", "edit"}
+    options = {"step": step, "prompt": prompt, "layout": layout, "edit": edit or None}
     for option, value in options.items():
         if value is not None and option not in allowed:
             purpose = _OPTION_IS_FOR[option]
@@ -112,7 +152,7 @@ def load_run(
         if digits is None:
             raise InputError("A language model must be told how long the operands are. Give --digits N.")
         return load_pretrained(text.removeprefix("hf:"), digits=digits, prompt=prompt)
-    model = _from_script(text, layout) if is_script else _from_folder(Path(path), step, engine, device, layout)
+    model = _from_script(text, layout) if is_script else _from_folder(Path(path), step, engine, device, layout, edit)
     return model if digits is None else model.at_length(digits)
 
 
@@ -125,8 +165,10 @@ def load_pretrained(name: PathLike, *, digits: int = 3, prompt: str | None = Non
     return language.load(str(name).removeprefix("hf:"), digits, prompt)
 
 
-def _from_folder(path: Path, step: int | None, engine: str, device: str, layout: LayoutLike | None) -> Network:
-    network = open_run(path, step, engine, device)
+def _from_folder(
+    path: Path, step: int | None, engine: str, device: str, layout: LayoutLike | None, edit: Edits
+) -> Network:
+    network = open_run(path, step, engine, device, supplied(edit))
     if layout is not None:
         if not network.has_users_layout:
             raise InputError(f"--layout is not for {path}. It is for {_OPTION_IS_FOR['layout']}. Leave it out.")

@@ -73,7 +73,7 @@ def _validated(given: dict[str, Any], signature: inspect.Signature, validate: Ca
 
 
 def _noting_models(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    given = [*arguments.values(), *arguments.get("retrained", ())]
+    given = [*arguments.values(), *(each for value in arguments.values() if isinstance(value, list) for each in value)]
     models = [value for value in given if isinstance(value, Adder)]
     callers_models, reset = _MODELS.get(), _MODELS.set(models)
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from interp.analysis.behaviour.accuracy import evaluate
@@ -15,11 +16,11 @@ from interp.api.sources import Model, as_adder
 from interp.api.studies import prepare
 from interp.errors import InputError, TrainingError, check_range
 from interp.progress import OnProgress, Progress, quietly
-from interp.report.examination import open_as_planned
 from interp.runs.folder import RescueRecord, RunFolder
 from interp.study.folder import StudyFolder
 from interp.study.plan import Plan
 from interp.study.rescues import paired
+from interp.study.stored import open_as_planned
 from interp.study.workers import Workers
 from interp.subjects.ladder import Adder
 from interp.subjects.networks.run import Run
@@ -65,7 +66,7 @@ def rescue(
     plan, folder, chosen, runs = prepare(study, out or own_folder.rescue_study, jobs, executor, device, engine, None)
     chosen.announce()
     with folder.claimed(_with_earlier_seeds(plan, folder), shared=False) as moves, Workers() as pool:
-        if failures := chosen.train(runs, folder, pool, progress, None):
+        if failures := replace(chosen, scores=False).train(runs, folder, pool, progress, None):
             raise TrainingError(f"{len(failures)} of the rescue's runs failed. {next(iter(failures.values()))}")
     record = _score(plan, folder, progress)
     stored_seeds: list[int] = []
@@ -89,6 +90,8 @@ def _nothing_to_do(network: Adder) -> str | None:
             f"{network.name} cannot be rescued: a rescue trains a spec again, and only a finished run of `interp "
             "train` stands for one. An imported model, a lesion or a snapshot does not."
         )
+    if network.spec.init:
+        return f"{network.name} started from another run, and a rescue trains from the start. Rescue that run instead."
     if network.hint != "none":
         return f"{network.name} has a hint already. Rescue the run without it instead."
     seen = observe(network)
@@ -101,7 +104,7 @@ def _nothing_to_do(network: Adder) -> str | None:
 
 def _study(run: Run, seeds: int) -> dict[str, Any]:
     """Its first seed is the run's own."""
-    sections = {name: getattr(run.spec, name).model_dump() for name in ("task", "model", "training")}
+    sections = {name: dict(getattr(run.spec, name)) for name in ("task", "model", "training")}
     return {
         "name": "A rescue",
         "seeds": [(run.spec.seed + offset) % (MAX_SEED + 1) for offset in range(seeds)],

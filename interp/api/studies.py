@@ -1,6 +1,7 @@
 """Studies, reports, and saving results."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -9,17 +10,20 @@ from pydantic import SkipValidation
 
 from interp import files, keeping
 from interp.api.arguments import Device, PathLike
+from interp.api.edits import Edits, supplied
+from interp.api.models import load_run
 from interp.api.public import public
 from interp.api.sources import Model, as_adder, names_a_model
 from interp.errors import InputError
 from interp.progress import OnProgress, quietly
-from interp.report import contents, reports, saving
+from interp.report import contents, estimating, reports, running, saving
 from interp.runs.fitting import Job
 from interp.runs.folder import RunFolder
 from interp.study import scheduling
 from interp.study.definition import read_study
 from interp.study.execution import Executor, count_workers
 from interp.study.folder import StudyFolder
+from interp.study.opened import StoredStudy
 from interp.study.plan import Plan
 from interp.study.workers import SpareWork, Workers
 from interp.subjects.ladder import Adder
@@ -55,22 +59,26 @@ def run_study(
     device: Device = "auto",
     engine: str = "auto",
     shard: str | None = None,
+    scores_only: bool = False,
     progress: OnProgress | None = None,
 ) -> Result:
     """Train the runs that are not done, then write results.csv and report.html.
 
     `study` is a preset, a TOML file, or a dict of the same shape, whose ablations may be `Ablation`
     objects. A failed run does not raise: the result's `failed` lists it. With `shard="I/N"`, train
-    only that share of the runs, and write no report.
+    only that share of the runs, and write no report. With `scores_only`, skip the verdicts and the report.
     """
     plan, folder, chosen, runs = prepare(study, out, jobs, executor, device, engine, shard)
     chosen.announce()
     progress, analysts = progress or quietly, chosen.analysts(jobs)
     with folder.claimed(plan, shared=shard is not None) as moves, Workers() as pool:
-        spare = SpareWork(reports.early_examinations(folder, plan), analysts) if shard is None else None
-        failures = chosen.train(runs, folder, pool, progress, spare)
         if shard is None:
-            return reports.examine_study(folder, plan, failures, pool, analysts, progress).write_into(folder, moves)
+            spare = None if scores_only else SpareWork(reports.early_examinations(folder, plan), analysts)
+            with running.writing_results(folder, plan, progress, moves) as on_progress:
+                failures = chosen.train(runs, folder, pool, on_progress, spare)
+            report = reports.examine_study(folder, plan, failures, pool, analysts, progress, scores_only)
+            return report.write_into(folder, moves, scores_only)
+        failures = chosen.train(runs, folder, pool, progress, None)
     failed = [{"run": path.relative_to(folder.path).as_posix(), "error": error} for path, error in failures.items()]
     summary = [
         f"Shard {shard}: {len(runs) - len(failed):,} of its {len(runs):,} runs are finished.",
@@ -91,6 +99,7 @@ def plan_study(
     device: Device = "auto",
     engine: str = "auto",
     shard: str | None = None,
+    scores_only: bool = False,
 ) -> Result:
     """List the runs that `run_study` would train, and estimate the time from a few real steps. Writes nothing."""
     plan, folder, chosen, runs = prepare(study, out, jobs, executor, device, engine, shard)
@@ -108,11 +117,14 @@ def plan_study(
         f"Training should take about {_duration(seconds)} on {counted(workers, 'worker')}, "
         f"as timed here on {timed_on}. "
     )
+    analysts = min(chosen.analysts(jobs), len(runs) or 1)
+    analysis = estimating.analysis_seconds(folder, plan, runs, scores_only or shard is not None) / analysts
+    work = "Scoring them" if scores_only or shard else "Scoring, judging and drawing them"
     summary = [
         f"{len(runs):,} runs, {left:,} of them still to train, in {folder.path}.",
-        (estimate if left else "") + "Analysing each run takes a few seconds of one core.",
+        f"{estimate if left else ''}{work} should take about {_duration(analysis)} on {counted(analysts, 'worker')}.",
     ]
-    data = {"name": plan.name, "runs": table, "to_train": left, "seconds": seconds}
+    data = {"name": plan.name, "runs": table, "to_train": left, "seconds": seconds, "analysis_seconds": analysis}
     return Result(plan.name, summary, {"runs": table}, data, _leading=("runs",))
 
 
@@ -120,6 +132,18 @@ def _duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} seconds"
     return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:,.1f} hours"
+
+
+@public()
+def load_study(folder: PathLike, *, edit: Edits = ()) -> StoredStudy:
+    """Open a study's folder. Its `table` is results.csv, and `run("baseline", layers=2, seed=1)` opens a run.
+
+    `edit` supplies the functions of its ablations in code.
+    """
+    study = StudyFolder(Path(folder))
+    if not (study.exists or study.has_runs):
+        raise InputError(f"There is no study at {folder}. Give a folder made by `interp study`.")
+    return StoredStudy(study, supplied(edit))
 
 
 @public("analysing")
@@ -131,13 +155,16 @@ def write_report(
     part: str | None = None,
     size: saving.Size | None = None,
     overwrite: bool = False,
+    scores_only: bool = False,
+    edit: Edits = (),
     progress: OnProgress | None = None,
 ) -> Result:
     """Write the report of a study folder or of one run from what is stored, without training.
 
     By default it goes into that folder, and an earlier file that was edited or holds more is moved aside.
     With `out`, only that file is written. For a study it may have any format of `save`, with its `part` and `size`.
-    The result's `report` is the path of the page.
+    The result's `report` is the path of the page. With `scores_only`, a study gets no new verdicts and no page.
+    `edit` supplies the functions of any ablations in code.
     """
     own_folder = source.path if isinstance(source, Run) else None
     if isinstance(source, str | Path) and not names_a_model(source):
@@ -145,7 +172,24 @@ def write_report(
     target = None if out is None else Path(out)
     saving.check_size(target, size)
     if own_folder and ((study := StudyFolder(own_folder)).exists or study.has_runs):
-        return _report_study(study, target, part, size, overwrite, count_workers(jobs), progress or quietly)
+        plan = study.read_plan().with_functions(supplied(edit))
+        examine = partial(
+            reports.examine_study,
+            study,
+            plan,
+            {},
+            workers=count_workers(jobs),
+            progress=progress or quietly,
+            scores_only=scores_only,
+        )
+        if target:
+            return _save_study(examine, target, part, size, overwrite, scores_only)
+        with files.locked(study.path), Workers() as pool:
+            return examine(pool).write_into(study, (), scores_only)
+    if scores_only:
+        raise InputError("--scores-only is for a study's folder. Leave it out, or use `interp evaluate` on one model.")
+    if edit and isinstance(source, str | Path):
+        source = load_run(source, edit=edit)
 
     moves: list[keeping.Move] = []
     if target:
@@ -186,23 +230,19 @@ def _report_name(model: Adder) -> str:
     return "-".join(words) + ".html"
 
 
-def _report_study(
-    folder: StudyFolder,
-    out: Path | None,
+def _save_study(
+    examine: Callable[..., reports.StudyReport],
+    out: Path,
     part: str | None,
     size: saving.Size | None,
     overwrite: bool,
-    workers: int,
-    progress: OnProgress,
+    scores_only: bool,
 ) -> Result:
-    plan = folder.read_plan()
-    if out is None:
-        with files.locked(folder.path), Workers() as pool:
-            return reports.examine_study(folder, plan, {}, pool, workers, progress).write_into(folder)
+    """Nothing is written into the study's own folder."""
     saving.check_target(out, overwrite)
     with Workers() as pool:
-        report = reports.examine_study(folder, plan, {}, pool, workers, progress, keep=False)
-    if out.suffix.lower() == ".html":
+        report = examine(pool, keep=False)
+    if out.suffix.lower() == ".html" and not scores_only:
         files.write_atomically(out, report.page())
         return report.result(out, None)
     result = report.result(None, None)

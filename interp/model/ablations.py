@@ -1,10 +1,11 @@
 """Ablations: small named changes to a model's spec. To add one, add an entry to ABLATIONS."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from interp.errors import InputError, choose
+from interp.model.code import CodeEdit, EditFunction
 from interp.model.spec import ModelSpec
 
 
@@ -13,12 +14,13 @@ class Ablation:
     """A named change to the model: `Ablation("narrow", "most of the MLP", {"d_mlp": 8})`.
 
     `removes` completes the phrase "trained without ...". `changes` are model fields, applied after
-    all other options.
+    all other options. `edit` is a function that is handed the HookedTransformer, and changes it in place.
     """
 
     name: str
     removes: str
-    changes: Mapping[str, Any]
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    edit: EditFunction | None = None
 
 
 ABLATIONS = {
@@ -47,6 +49,8 @@ def find_ablations(given: str | Ablation | Sequence[str | Ablation]) -> list[Abl
 def ablate(spec: ModelSpec, ablations: Sequence[Ablation]) -> ModelSpec:
     for ablation in ablations:
         changed = spec.replace(**ablation.changes)
+        if ablation.edit is not None:
+            changed = changed.replace(edits=(*spec.edits, CodeEdit.of(ablation.edit)))
         if changed == spec:
             raise InputError(
                 f"The ablation {ablation.name!r} changes nothing: the model is already without "

@@ -5,6 +5,7 @@ The import takes seconds, so it waits until a model is first built.
 
 import dataclasses
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -92,7 +93,16 @@ def model_of(spec: ModelSpec, layout: Layout) -> HookedTransformer:
         HintEmbedding(spec.hint, layout, spec.d_model).join(model)
     if spec.positions == "columns":
         ColumnBias(spec, layout).join(model)
+    model.generate = partial(_generate, model, layout.eos)
     return model
+
+
+def _generate(model: HookedTransformer, eos: int | None, input: torch.Tensor, *args: Any, **options: Any) -> Any:
+    """TransformerLens's own, with what it would get from a tokenizer. Without one, its cache has wrong positions."""
+    usual = {"eos_token_id": eos, "use_past_kv_cache": False, "verbose": False}
+    if not args and isinstance(input, torch.Tensor):
+        usual["max_new_tokens"] = model.cfg.n_ctx - input.shape[-1]
+    return type(model).generate(model, input, *args, **usual | options)
 
 
 @torch.inference_mode(False)

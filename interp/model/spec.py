@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from interp.errors import InputError
+from interp.model.code import CodeEdit
 from interp.settings import Settings, stored_if_set
 from interp.task.hints import Hint
 from interp.task.layout import VOCABULARY, Layout
@@ -27,6 +28,7 @@ class ModelSpec(Settings):
     attention_bias: bool = False
     hint: Hint = stored_if_set("none")
     column_fade: float = stored_if_set(8.0, ge=0, le=100)  # for positions by column: see `positions`
+    edits: tuple[CodeEdit, ...] = stored_if_set((), strict=False)  # of the ablations that are written in code
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:

@@ -25,7 +25,7 @@ Weights = dict[str, Float[Tensor, "..."]]
 @dataclass(frozen=True)
 class Parameter:
     shape: tuple[int, ...]
-    start: Literal["embedding", "linear", "ones", "zeros"]
+    start: Literal["embedding", "linear", "ones", "zeros", "edited"]  # The last is whatever an edit left.
     fan_in: int = 1
 
     @property

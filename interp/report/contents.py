@@ -7,7 +7,7 @@ from typing import Any
 
 from interp.analysis.circuits.comparison import overlap
 from interp.report import page, panels, stories
-from interp.study import overview
+from interp.study import overview, sweeps
 from interp.study.outcomes import Measured
 from interp.study.plan import Plan
 from interp.study.statistics import CellSummary
@@ -41,6 +41,9 @@ def study_page(plan: Plan, summaries: Sequence[CellSummary], result: Result, sho
         if index < _MOST_SETTINGS_DRAWN:
             for section, names in overview.charts(group, colours).items():
                 charts[section] += page.charts(result, names)
+    for name in sweeps.shown(summaries):
+        is_about_answers = name.startswith(("free_running", "handles_depth"))
+        charts["sweep-charts" if is_about_answers else "sweep-inside-charts"] += page.charts(result, [name])
     told = stories.stories(summaries, colours)
     panels_shown = _within_budget(plan, shown | _beside_baselines(plan, summaries, shown))
     switch = "order" if list(plan.cells[0].setting) == ["order"] else "setting"
@@ -50,6 +53,7 @@ def study_page(plan: Plan, summaries: Sequence[CellSummary], result: Result, sho
         title=plan.name,
         plan=plan,
         stories=told,
+        swept=[name for name in charts if name.startswith("sweep")],
         statistics=readable(result.tables["over_seeds"]),
         runs=readable(result.table[_RUN_COLUMNS].assign(variant=[s.cell.label for s in summaries for _ in s.outcomes])),
         **{name: readable(result.tables[name]) for name in ("predictions", "shared", "rescues", "lengths")},
@@ -79,8 +83,8 @@ def run_page(subject: Adder) -> str:
         about=which_model(subject),
         settings=settings,
         study_file=None,
-        command=_train_command(subject.spec) if isinstance(subject, Run) and not subject.edited else None,
-        how_it_was_made="This model was not trained by interp as it stands, so no command makes it again.",
+        command=_train_command(subject) if isinstance(subject, Run) else None,
+        how_it_was_made="No one command makes this model again.",
     )
 
 
@@ -136,13 +140,18 @@ def _within_budget(plan: Plan, shown: Panels) -> Panels:
 
 def _shared_settings(specs: Sequence[RunSpec]) -> dict[str, str]:
     fields = [spec.fields() for spec in specs]
-    keys = [key for key in fields[0] if key != "seed" and any(values[key] is not None for values in fields)]
+    keys = [key for key in fields[0] if key != "seed" and any(values[key] not in (None, ()) for values in fields)]
     return {key: " / ".join(dict.fromkeys(str(values[key]) for values in fields)) for key in keys}
 
 
-def _train_command(spec: RunSpec) -> str:
+def _train_command(run: Run) -> str | None:
+    if run.edited or run.has_code or (spec := run.spec).init:
+        return None
     fields = spec.fields()
     leading = {key: fields[key] for key in ("recipe", "digits", "order")}
     others = build_spec(leading, []).differences(spec.replace(seed=0))
+    frozen = [f"--freeze {shlex.quote(pattern)}" for pattern in others.pop("freeze", ((), ()))[1]]
     flags = [f"--{key} {value}" for key, value in (leading | {"seed": spec.seed}).items()]
-    return " ".join(["interp train", *flags, *(f"--set {key}={str(new).lower()}" for key, (_, new) in others.items())])
+    return " ".join(
+        ["interp train", *flags, *frozen, *(f"--set {key}={str(new).lower()}" for key, (_, new) in others.items())]
+    )

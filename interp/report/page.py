@@ -12,7 +12,7 @@ from plotly.offline import get_plotlyjs
 
 from interp.report.privacy import without_folders
 from interp.views import glossary
-from interp.views.result import Chart, Result, evidence_tables, further_details, leading_tables
+from interp.views.result import Chart, Result, evidence_tables, further_details, leading_tables, shown_charts
 from interp.views.tables import plain
 
 _ASSETS = resources.files("interp.report") / "assets"
@@ -66,7 +66,7 @@ def result_page(result: Result) -> str:
     has_a_sum = len(result.summary) > 2 and "\n" in result.summary[2]
     return render(
         "result.html",
-        {"charts": charts(result, result.captions)},
+        {"charts": charts(result, shown_charts(result))},
         title=result.title,
         about=result.about,
         summary=result.summary,

@@ -18,6 +18,8 @@ def model_data(adder: Adder) -> dict[str, Any]:
     """If the page cannot run it, only `why_not`."""
     if not isinstance(adder, Run) or adder.edited:
         return {"why_not": "Only a run of interp train, as it was trained, can be run in the page."}
+    if adder.has_code:
+        return {"why_not": "An ablation's Python function is part of it."}
     if adder.hint.startswith("scrambled"):
         return {"why_not": "The page cannot make the labels of a scrambled hint."}
     if (size := count_parameters(adder.spec.parameters)) > _MOST_PARAMETERS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,12 @@ from interp import keeping
 from interp.progress import OnProgress, Progress
 from interp.report import contents
 from interp.report.examination import Examination
+from interp.runs.folder import RunFolder
 from interp.study import overview, statistics
 from interp.study.folder import StudyFolder, predictions_of
 from interp.study.outcomes import Outcome, row
 from interp.study.plan import Plan
+from interp.study.scores import Scoring
 from interp.study.statistics import CellSummary
 from interp.study.workers import Failed, Workers
 from interp.views.result import Result
@@ -30,6 +33,32 @@ class StudyReport:
     summaries: list[CellSummary]
     shown: contents.Panels
 
+    @classmethod
+    def of(
+        cls, folder: StudyFolder, plan: Plan, examined: Mapping[Path, Any], failures: Mapping[Path, str]
+    ) -> "StudyReport":
+        """`examined` has the outcome of each run's `Examination` or `Scoring`, if that is done."""
+        outcomes: dict[str, list[Outcome]] = {cell.folder: [] for cell in plan.cells}
+        shown, longest = {}, max(cell.spec.task.digits for cell in plan.cells)
+        for cell, seed in product(plan.cells, plan.seeds):
+            path, run = folder.run(cell, seed).path, folder.name_of(cell, seed)
+            found = examined.get(path) or Failed(failures.get(path) or _why_missing(folder.run(cell, seed)))
+            if isinstance(found, Failed):
+                outcome = Outcome(row(cell, seed, run, {}, found.reason.replace(str(path), run), longest))
+            else:
+                outcome = Outcome(row(cell, seed, run, found["measures"], None, longest), found["curve"])
+                if panel := found.get("panel"):
+                    shown[cell.folder, seed] = panel
+                    outcome = replace(
+                        outcome,
+                        links=found["links"],
+                        gist=panel["gist"],
+                        traits=found["traits"],
+                        has_figures="sections" in panel,
+                    )
+            outcomes[cell.folder].append(outcome)
+        return cls(plan, statistics.summarise(plan, outcomes), shown)
+
     def result(self, page: Path | None, table: Path | None, moves: Sequence[keeping.Move] = ()) -> Result:
         """`page` and `table` are where the report and the table of runs were written, if they were."""
         paths = {"report": str(page) if page else None, "results": str(table) if table else None}
@@ -38,15 +67,32 @@ class StudyReport:
     def page(self) -> str:
         return contents.study_page(self.plan, self.summaries, self.result(None, None), self.shown)
 
-    def write_into(self, folder: StudyFolder, earlier_moves: Sequence[keeping.Move] = ()) -> Result:
-        scored = {run["run"] for summary in self.summaries for run in summary.finished}
-        drawn = {f"figures of {cell}/{seed}" for (cell, seed), panel in self.shown.items() if "sections" in panel}
-        moves = [
-            *earlier_moves,
-            *keeping.write(folder.report, self.page(), scored | drawn | predictions_of(self.plan)),
-            *keeping.write(folder.results, to_csv(self.result(None, None).table), scored),
-        ]
-        return self.result(folder.report, folder.results, moves)
+    @property
+    def results_held(self) -> set[str]:
+        """A run's scores and its verdict are two results. The verdict goes by the run's own name."""
+        rows = [run for summary in self.summaries for run in summary.finished]
+        return {f"scores of {run['run']}" for run in rows} | {run["run"] for run in rows if run["cause"]}
+
+    def write_table(self, folder: StudyFolder) -> list[keeping.Move]:
+        return keeping.write(folder.results, to_csv(overview.runs_table(self.summaries)), self.results_held)
+
+    def write_into(self, folder: StudyFolder, earlier_moves: Sequence[keeping.Move], scores_only: bool) -> Result:
+        moves = list(earlier_moves)
+        if not scores_only:
+            drawn = {f"figures of {cell}/{seed}" for (cell, seed), panel in self.shown.items() if "sections" in panel}
+            moves += keeping.write(folder.report, self.page(), self.results_held | drawn | predictions_of(self.plan))
+        moves += self.write_table(folder)
+        return self.result(None if scores_only else folder.report, folder.results, moves)
+
+
+def names_of_results(folder: StudyFolder, plan: Plan) -> set[str]:
+    """What `results_held` would be if every run were finished and judged."""
+    runs = {folder.name_of(cell, seed) for cell in plan.cells for seed in plan.seeds}
+    return runs | {f"scores of {run}" for run in runs}
+
+
+def _why_missing(run: RunFolder) -> str:
+    return "It has not been scored yet. Repeat the command that started it." if run.finished else run.why_unfinished()
 
 
 def examine_study(
@@ -56,56 +102,50 @@ def examine_study(
     pool: Workers,
     workers: int,
     progress: OnProgress,
+    scores_only: bool,
     keep: bool = True,
 ) -> StudyReport:
-    """Unless `keep` is false, each run's analysis is stored beside it for the next report."""
-    examinations = [replace(task, keep=keep) for task, _ in _examinations(folder, plan)]
-    examined: dict[Path, Any] = {task.path: stored for task in examinations if (stored := task.stored())}
-    tasks = [task for task in examinations if task.path not in examined]
-    progress(Progress("analysing", len(examined), len(examinations)))
+    """With `scores_only`, no new verdict is worked out. With `keep`, what is found is stored beside each run."""
+    examined: dict[Path, Any] = {}
+    tasks: list[Examination | Scoring] = []
+    for examination, _ in examinations(folder, plan):
+        task = Scoring(examination.run, keep) if scores_only else replace(examination, keep=keep)
+        if stored := examination.stored() or (scores_only and task.stored()):
+            examined[task.path] = stored
+        else:
+            tasks.append(task)
+    stage, total = "scoring" if scores_only else "analysing", len(examined) + len(tasks)
+    progress(Progress(stage, len(examined), total))
     for index, outcome in pool.map(tasks, max(1, min(workers, len(tasks)))):
         examined[tasks[index].path] = outcome
-        progress(Progress("analysing", len(examined), len(examinations)))
-
-    outcomes: dict[str, list[Outcome]] = {cell.folder: [] for cell in plan.cells}
-    shown = {}
-    for cell in plan.cells:
-        for seed in plan.seeds:
-            path = folder.run(cell, seed).path
-            run = path.relative_to(folder.path).as_posix()
-            found = examined.get(path) or Failed(failures.get(path) or folder.run(cell, seed).why_unfinished())
-            if isinstance(found, Failed):
-                outcome = Outcome(row(cell, seed, run, {}, found.reason.replace(str(path), run)))
-            else:
-                measures = row(cell, seed, run, found["measures"], None)
-                panel = shown[cell.folder, seed] = found["panel"]
-                outcome = Outcome(
-                    measures, found["curve"], found["links"], panel["gist"], "sections" in panel, found["traits"]
-                )
-            outcomes[cell.folder].append(outcome)
-    return StudyReport(plan, statistics.summarise(plan, outcomes), shown)
+        progress(Progress(stage, len(examined), total))
+    return StudyReport.of(folder, plan, examined, failures)
 
 
 def early_examinations(folder: StudyFolder, plan: Plan) -> Iterator[Examination | None]:
     """For a worker that has nothing to train: a finished run that is not yet examined, or None for now."""
     handed_out: set[Path] = set()
     while True:
-        ready = [task for task, is_final in _examinations(folder, plan) if is_final and task.path not in handed_out]
+        ready = [task for task, is_final in examinations(folder, plan) if is_final and task.path not in handed_out]
         handed_out.update(task.path for task in ready)
         yield from (task for task in ready if task.stored() is None)
         if not ready:
             yield None
 
 
-def _examinations(folder: StudyFolder, plan: Plan) -> Iterator[tuple[Examination, bool]]:
+def examinations(folder: StudyFolder, plan: Plan) -> Iterator[tuple[Examination, bool]]:
     """One for each finished run, and whether it is final: not if it waits for its baseline."""
-    detailed_seeds = plan.seeds[: max(1, MOST_DETAILED // len(plan.cells))]
     for number, cell in enumerate(plan.cells):
         baseline = plan.baseline_of(cell)
         for seed in plan.seeds:
-            run, detailed = folder.run(cell, seed), number < MOST_DETAILED and seed in detailed_seeds
+            run, detailed = folder.run(cell, seed), is_detailed(plan, number, seed)
             partner = folder.run(baseline, seed) if baseline and detailed else None
             if run.finished:
                 is_final = partner is None or partner.finished
                 compared = folder.job(baseline, seed) if baseline and partner and is_final else None
                 yield Examination(folder.job(cell, seed), compared, detailed), is_final
+
+
+def is_detailed(plan: Plan, cell_number: int, seed: int) -> bool:
+    """Whether this run gets figures."""
+    return cell_number < MOST_DETAILED and seed in plan.seeds[: max(1, MOST_DETAILED // len(plan.cells))]

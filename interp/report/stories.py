@@ -6,7 +6,7 @@ from statistics import fmean, median, pstdev
 from typing import Any
 
 from interp.study.overview import by_setting
-from interp.study.plan import Expectation, describe
+from interp.study.plan import Expectation, as_setting, describe
 from interp.study.statistics import CellSummary
 from interp.task.hints import in_words
 from interp.views.causes import NEARLY_ALWAYS
@@ -72,7 +72,9 @@ def _change(summary: CellSummary) -> str:
         return f"This is the model that the others are compared with. It has {size}.{without}"
     removes = [part for part in summary.cell.removes if part not in baseline.cell.removes]
     changed = baseline.cell.spec.differences(summary.cell.spec)
-    differences = joined([f"{key} = {new} in place of {old}" for key, (old, new) in changed.items()])
+    differences = joined(
+        [f"{key} = {as_setting(new)} in place of {as_setting(old)}" for key, (old, new) in changed.items()]
+    )
     how = [f"without {joined(removes)}"] if removes else []
     how += [f"with {differences}"] if len(changed) > len(removes) else []
     return f"This is {baseline.cell.variant}, trained again{' ' if how else ''}{', that is, '.join(how)}."

@@ -4,14 +4,14 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from interp import files, machine
 from interp.errors import InputError, TrainingError, normal_name
 from interp.model.engines import Engine, can_run
 from interp.model.engines.optimiser import State
-from interp.model.weights import unflatten
+from interp.model.weights import Weights, unflatten
 from interp.progress import OnProgress, Progress
 from interp.runs.folder import Record, RunFolder, Trained
 from interp.training import loop
@@ -32,6 +32,7 @@ class Job:
     path: Path
     name: str
     ablations: tuple[str, ...]
+    start: Weights | None = field(default=None, compare=False)  # for a spec with an `init`
 
     @property
     def folder(self) -> RunFolder:
@@ -121,8 +122,10 @@ def _resume(job: Job, asked: Trained, any_engine: bool) -> tuple[Trained, _Membe
         layout = spec.task.layout
         folder.write_record(Record(name=job.name, layout=layout, config=spec.model.config(layout), trained=trained))
     state = folder.read_checkpoint(spec)
+    if job.start and not state:  # The run keeps its own copy, so that it stays whole without its base.
+        folder.write_snapshot(job.start, 0)
     history = folder.read_history(spec).to_dict("records") if state else []
-    return trained, _Member(job, state or loop.initial_state(spec), history)
+    return trained, _Member(job, state or loop.initial_state(spec, job.start), history)
 
 
 def _same_device(stored: Trained, asked: Trained) -> bool:

@@ -22,7 +22,7 @@ from interp.task.layout import Layout
 from interp.training.loop import log_steps
 from interp.training.recipes import RunSpec
 
-FORMAT = 2
+FORMAT = 3
 _HISTORY_COLUMNS = ("step", "learning_rate", "loss", "held_out_loss", "free_running", "teacher_forced")
 _PACKAGES = ("interp-addition", "torch", "transformer-lens")
 
@@ -71,7 +71,8 @@ class RescueRecord(Settings):
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.analysis = path / "analysis.jsonl"  # what a study's report found, which can always be made again
+        # These two hold what a study found, which can always be worked out again.
+        self.scores, self.analysis = path / "scores.jsonl", path / "analysis.jsonl"
         self.rescue_study = path / "rescue"
         self._record = path / "run.json"
         self._weights = path / "weights.safetensors"

@@ -23,14 +23,18 @@ def measured(summaries: Sequence[CellSummary]) -> list[CellSummary]:
 def table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
     rows = []
     for summary in measured(summaries):
-        task, causes = summary.cell.spec.task, Counter(row["length_cause"] for row in summary.finished)
+        task, causes = (
+            summary.cell.spec.task,
+            Counter(row["length_cause"] for row in summary.finished if row["length_cause"]),
+        )
         rows.append(
             {
                 "variant": summary.cell.label,
                 "trained on": f"{task.trained_lengths[0]} to {task.digits}",
                 "tried up to": task.layout.longest.digits,
                 "holds up to, by seed": [row["holds_up_to"] or "–" for row in summary.finished],
-                "first failure": ", ".join(f"{cause} ×{times}" for cause, times in causes.most_common()),
+                "first failure": ", ".join(f"{cause} ×{times}" for cause, times in causes.most_common())
+                or "not judged",
             }
         )
     return pd.DataFrame(rows)

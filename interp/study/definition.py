@@ -16,11 +16,13 @@ from interp.errors import InputError, choose, normal_name, unknown
 from interp.files import to_text
 from interp.model.ablations import Ablation, find_ablations
 from interp.settings import Settings
-from interp.study.plan import Cell, Expectations, Hints, Plan, describe, folder_name
+from interp.study.plan import Cell, Expectations, Hints, Plan, as_setting, describe, folder_name
 from interp.study.rescues import aided_cells
 from interp.study.slurm.options import SlurmOptions
+from interp.subjects.scripts import ablations_from_scripts
 from interp.task.hints import HINTS
 from interp.task.layout import TaskSpec
+from interp.task.typed import as_list
 from interp.training.recipes import MAX_SEED, SECTIONS, build_spec
 
 MAX_RUNS = 10_000
@@ -104,7 +106,7 @@ def read_study(source: str | Path | Mapping[str, Any]) -> tuple[Plan, SlurmOptio
             nesting.require_shallow(source)
         except InputError as error:
             raise InputError(f"Cannot read the study: {error}") from None
-        return _expand(source, None, None)
+        return _expand(source, None, None, Path())
     if not isinstance(source, str | Path):
         raise InputError(f"A {type(source).__name__} is no study. Give a preset's name, a TOML file or a dict.")
     path = Path(source)
@@ -128,14 +130,15 @@ def read_study(source: str | Path | Mapping[str, Any]) -> tuple[Plan, SlurmOptio
         raise InputError(f"{origin} is not valid TOML: {error}. Mend that line.") from None
     except InputError as error:
         raise InputError(f"Cannot read {origin}: {error}") from None
-    return _expand(values, origin, text)
+    return _expand(values, origin, text, path.parent)
 
 
-def _expand(values: Mapping[str, Any], origin: str | None, text: str | None) -> tuple[Plan, SlurmOptions]:
+def _expand(values: Mapping[str, Any], origin: str | None, text: str | None, folder: Path) -> tuple[Plan, SlurmOptions]:
+    """A script that the study names is looked for from `folder`."""
     place = origin or "The study"
     study = _StudyFile.parse(dict(values), place)
     shared = study.values(place)
-    sweeps = {key: list(value) for key, value in shared.items() if isinstance(value, list | tuple | range)}
+    sweeps = {key: list(value) for key, value in shared.items() if _is_a_sweep(key, value)}
     runs = len(study.seeds) * sum(variant.cells for variant in study.variant) * math.prod(map(len, sweeps.values()))
     if runs > MAX_RUNS:
         raise InputError(f"{place} has {runs:,} runs, over the limit of {MAX_RUNS:,}. Split it, or sweep less.")
@@ -144,11 +147,11 @@ def _expand(values: Mapping[str, Any], origin: str | None, text: str | None) -> 
     for key, options in sweeps.items():
         _require_distinct(options, f"{place}: {key}")
 
-    cells, settings = [], set()
+    cells, settings, ablations_of = [], set(), dict[str, list[Ablation]]()
     for point in itertools.product(*sweeps.values()):
         swept = dict(zip(sweeps, point, strict=True))
         fields = build_spec(shared | swept, [], place).fields()
-        setting = {key: fields[key] for key in swept if len(sweeps[key]) > 1}
+        setting = {key: as_setting(fields[key]) for key in swept if len(sweeps[key]) > 1}
         if (values_here := tuple(setting.values())) in settings:  # as 0 and 0.0 are
             raise InputError(
                 f"{place}: the sweep has a duplicate, {', '.join(describe(setting))}. Give each value once."
@@ -160,7 +163,7 @@ def _expand(values: Mapping[str, Any], origin: str | None, text: str | None) -> 
             if clash := [key for key in overrides if key in setting]:
                 raise InputError(f"{where} sets {clash[0]}, which the study sweeps. Remove one of the two.")
             try:
-                ablations = _ablations(variant)
+                ablations = ablations_of[variant.name] = ablations_of.get(variant.name) or _ablations(variant, folder)
                 baseline = _baseline(study, variant)
             except InputError as error:
                 raise InputError(f"{where}: {error}") from None
@@ -186,6 +189,13 @@ def _expand(values: Mapping[str, Any], origin: str | None, text: str | None) -> 
     return Plan(name=study.name, origin=origin, text=text, seeds=study.seeds, cells=cells), study.slurm
 
 
+def _is_a_sweep(key: str, value: Any) -> bool:
+    """One value of these two keys is a list already, so it takes a list of lists to sweep them."""
+    if key in ("freeze", "edits") and isinstance(value, list | tuple):
+        return any(isinstance(each, list | tuple) for each in value)
+    return isinstance(value, list | tuple | range)
+
+
 def _check_lengths(variant: _Variant, task: TaskSpec, where: str) -> None:
     askable = range(1 if task.has_several_lengths else task.digits, task.layout.longest.digits + 1)
     for expect in variant.expect:
@@ -204,10 +214,10 @@ def _require_distinct(values: list[Any], place: str) -> None:
         seen.add(spelling)
 
 
-def _ablations(variant: _Variant) -> list[Ablation]:
+def _ablations(variant: _Variant, folder: Path) -> list[Ablation]:
     if not isinstance(variant.ablations, str | Ablation | list | tuple):
         raise InputError(f'ablations should be a list such as ["no-pos"], not {variant.ablations!r}.')
-    return find_ablations(variant.ablations)
+    return find_ablations(ablations_from_scripts(as_list(variant.ablations), folder))
 
 
 def _baseline(study: _StudyFile, variant: _Variant) -> str | None:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -51,6 +51,7 @@ class Executor:
     workers: int
     memory: int
     cluster: SlurmOptions | None
+    scores: bool = True  # whether each run is scored as soon as it is trained
 
     @classmethod
     def choose(
@@ -86,7 +87,8 @@ class Executor:
             advise(self.engine, self.devices[0])
 
     def stacks(self, jobs: Sequence[Job]) -> list[Stack]:
-        return scheduling.stacks(jobs, self.engine, self.devices, self.workers, self.memory)
+        planned = scheduling.stacks(jobs, self.engine, self.devices, self.workers, self.memory)
+        return [replace(stack, scored=self.scores) for stack in planned]
 
     def train(
         self, jobs: Sequence[Job], folder: StudyFolder, pool: Workers, progress: OnProgress, spare: SpareWork | None

@@ -11,7 +11,7 @@ from interp.runs.fitting import Job
 from interp.runs.folder import RunFolder
 from interp.study.plan import Cell, Plan
 
-FORMAT = 2
+FORMAT = 3
 _WAIT_FOR_OTHER_SHARDS = 60
 _FIX = "move all but its runs folder aside and repeat `interp study`, which reuses the finished runs"
 
@@ -46,7 +46,10 @@ class StudyFolder:
         return any(self.path.glob("runs/*/seed-*"))
 
     def run(self, cell: Cell, seed: int) -> RunFolder:
-        return RunFolder(self.path / "runs" / cell.folder / f"seed-{seed}")
+        return RunFolder(self.path / self.name_of(cell, seed))
+
+    def name_of(self, cell: Cell, seed: int) -> str:
+        return f"runs/{cell.folder}/seed-{seed}"
 
     def job(self, cell: Cell, seed: int) -> Job:
         return Job(cell.spec.replace(seed=seed), self.run(cell, seed).path, cell.variant, tuple(cell.ablations))

@@ -12,9 +12,7 @@ from interp.analysis.circuits.comparison import wiring
 from interp.analysis.diagnosis.context import context
 from interp.analysis.diagnosis.explain import explain
 from interp.analysis.internals.frequencies import frequencies
-from interp.analysis.internals.learning import steps_to_learn
 from interp.analysis.lengths.failure import lengths
-from interp.analysis.stats import Share
 from interp.errors import InputError
 from interp.study.plan import Cell
 from interp.subjects.ladder import Adder, require
@@ -26,13 +24,14 @@ from interp.views.program import sub_layer
 from interp.views.verdict_data import formula_in_words
 
 _MANY_ERRORS = 0.25  # the share for which a second cause is listed
-_MOST_PARTS = 1500  # A larger model's circuit takes minutes.
-# The columns of results.csv that hold measures, in their order. A failed run leaves them empty.
-_MEASURES = (
+MOST_PARTS = 1500  # A larger model's circuit takes minutes.
+# Columns of results.csv, in their order. A failed run leaves them empty.
+_SCORES = (
     *("free_running", "free_running_low", "free_running_high", "teacher_forced", "problems", "final_loss"),
-    *("steps_to_99", "cause", "columns", "still_improving", "verdict", "also"),
+    "steps_to_99",
 )
-_LENGTH_MEASURES = ("holds_up_to", "length_cause", "by_length")
+_VERDICTS = ("cause", "columns", "still_improving", "verdict", "also")
+_BY_LENGTH = ("holds_up_to", "length_cause", "by_length")
 
 
 class Measured:
@@ -48,7 +47,7 @@ class Measured:
     def circuit(self) -> Circuit:
         """It takes seconds, so it is found only when it is asked for."""
         network = require(self.adder, Network, "Circuit")
-        if (parts := count_parts(network)) > _MOST_PARTS:
+        if (parts := count_parts(network)) > MOST_PARTS:
             raise InputError(f"With {parts:,} links and MLPs, its circuit is left to `interp circuit`.")
         return find_circuit(network, thorough=False)
 
@@ -65,19 +64,9 @@ class Outcome:
     traits: Mapping[str, Sequence[str] | None] = field(default_factory=dict)  # see `traits`
 
 
-def measures(run: Run, measured: Measured) -> dict[str, Any]:
-    verdict, seen = measured.verdict, measured.verdict.seen
-    assert seen.problems
-    assert seen.forced is not None
-    forced = Share.of(seen.forced.correct(seen.problems))
+def verdicts(measured: Measured) -> dict[str, Any]:
+    verdict = measured.verdict
     values: dict[str, Any] = {
-        "free_running": seen.accuracy.value,
-        "free_running_low": seen.accuracy.low,
-        "free_running_high": seen.accuracy.high,
-        "teacher_forced": forced.value,
-        "problems": forced.total,
-        "final_loss": float(run.history["loss"].iloc[-1]),
-        "steps_to_99": steps_to_learn(run.history),
         "cause": verdict.cause,
         "columns": verdict.columns,
         "still_improving": measured.context.still_improving,
@@ -85,9 +74,7 @@ def measures(run: Run, measured: Measured) -> dict[str, Any]:
         "also": [account.cause for account in verdict.accounts[1:] if account.share.value >= _MANY_ERRORS],
     }
     if by_length := measured.lengths:
-        values["holds_up_to"] = by_length.scores.holds_up_to
         values["length_cause"] = by_length.failure.cause if by_length.failure else "none"
-        values["by_length"] = [share.value for share in by_length.scores.shares["uniform"].values()]
     return values
 
 
@@ -115,9 +102,14 @@ def traits(run: Run, measured: Measured, with_circuit: bool) -> dict[str, list[s
     return {"formulas": [formula for formula in formulas if formula], "variables": variables, "periods": periods}
 
 
-def row(cell: Cell, seed: int, run: str, values: dict[str, Any], error: str | None) -> dict[str, Any]:
-    """`run` is its path relative to the study folder. A failed run has an `error` and no values."""
+def row(cell: Cell, seed: int, run: str, values: dict[str, Any], error: str | None, longest: int) -> dict[str, Any]:
+    """`run` is its path within the study folder, and `longest` the most digits of any run in the study.
+
+    A failed run has an `error` and no values.
+    """
     task = cell.spec.task
     identity = {"variant": cell.variant, "digits": task.digits, "order": task.order, **cell.setting, "seed": seed}
-    empty = dict.fromkeys(_MEASURES + _LENGTH_MEASURES if task.has_several_lengths else _MEASURES)
-    return identity | empty | values | {"run": run, "error": error, "hint": cell.spec.model.hint}
+    first = dict.fromkeys([*_SCORES, *_VERDICTS, *(_BY_LENGTH if task.has_several_lengths else ())])
+    depths, columns = ([f"{stem}_{number}" for number in range(longest + 1)] for stem in ("depth", "column"))
+    last = dict.fromkeys([*depths, "handles_depth", *columns, "alignment", "carry_probe"])
+    return identity | first | {"run": run, "error": error, "hint": cell.spec.model.hint} | last | values

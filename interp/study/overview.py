@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from interp import keeping
 from interp.errors import shorten
-from interp.study import by_length, sharing, statistics
+from interp.study import by_length, sharing, statistics, sweeps
 from interp.study.plan import Plan, describe
 from interp.study.statistics import CellSummary
 from interp.views import basis, figures, rescue
@@ -89,7 +89,8 @@ def _findings_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
     """The answer in the terminal. The cells that a rescue adds have a table of their own."""
     rows = []
     for summary in (summary for summary in summaries if not summary.cell.aids):
-        gist, seeds = next(iter(summary.gists.items()), ("it failed to train", len(summary.outcomes)))
+        without_a_verdict = "it was only scored" if summary.finished else "it failed to train"
+        gist, seeds = next(iter(summary.gists.items()), (without_a_verdict, len(summary.finished or summary.outcomes)))
         rows.append(
             {
                 "variant": summary.cell.label,
@@ -101,17 +102,24 @@ def _findings_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def runs_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
+    """This is results.csv."""
+    runs = pd.DataFrame(outcome.row for summary in summaries for outcome in summary.outcomes)
+    whole_numbers = ("steps_to_99", "problems", "handles_depth", "holds_up_to")
+    return runs.astype({name: "Int64" for name in whole_numbers if name in runs})
+
+
 def overview(
     plan: Plan, summaries: Sequence[CellSummary], paths: dict[str, str | None], moves: Sequence[keeping.Move]
 ) -> Result:
     rows = [outcome.row for summary in summaries for outcome in summary.outcomes]
-    runs = pd.DataFrame(rows).astype({"steps_to_99": "Int64", "problems": "Int64"})
-    if "holds_up_to" in runs:
-        runs = runs.astype({"holds_up_to": "Int64"})
+    runs = runs_table(summaries)
     failed = [{key: row[key] for key in ("variant", "seed", "run", "error")} for row in rows if row["error"]]
     judged = [(summary, found) for summary in summaries for found in summary.predictions()]
     warnings = statistics.warnings(plan, summaries)
     where = f" The report is in {paths['report']}." if paths["report"] else ""
+    if paths["results"] and not paths["report"]:
+        where = f" Their scores are in {paths['results']}, and `interp report` adds the verdicts and the report."
     summary = [
         f"{len(rows) - len(failed):,} of {len(rows):,} runs finished.{where}",
         *keeping.sentences(moves),
@@ -127,7 +135,7 @@ def overview(
     rescues = [(summary.cell, summary.rescue) for summary in summaries if summary.rescue]
     tables["rescues"] = pd.DataFrame(rescue.row(cell.label, found) for cell, found in rescues)
     tables["shared"] = pd.DataFrame(row for each in summaries for row in sharing.rows(each.cell.label, each.outcomes))
-    tables["lengths"] = by_length.table(summaries)
+    tables["lengths"], tables["sweep"] = by_length.table(summaries), sweeps.table(summaries)
     summary += [rescue.conclusion(cell.label, found) for cell, found in rescues[:_MOST_LISTED]]
     data = {
         "name": plan.name,
@@ -145,7 +153,18 @@ def overview(
     }
     sections = [each for group in by_setting(summaries).values() for each in charts(group, colours(plan)).values()]
     drawn = {name: chart for section in sections for name, chart in section.items()}
-    return Result(plan.name, summary, tables, data, drawn, ("runs",), _leading=("findings", "lengths"))
+    swept = sweeps.charts(summaries)
+    by_name_only = tuple(swept.keys() - sweeps.shown(summaries))
+    return Result(
+        plan.name,
+        summary,
+        tables,
+        data,
+        drawn | swept,
+        ("runs", "sweep"),
+        _leading=("findings", "lengths"),
+        _by_name_only=by_name_only,
+    )
 
 
 def _accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) -> go.Figure:

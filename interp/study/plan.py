@@ -1,6 +1,7 @@
 """A study with every value resolved: the form that is trained, stored and reported."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from interp.analysis.diagnosis.hypothesis import VERDICTS
 from interp.errors import InputError, choose
 from interp.files import slug
+from interp.model.code import CodeEdit
 from interp.settings import Settings, stored_if_set
 from interp.task.hints import HINTS, in_words
 from interp.training.recipes import RunSpec
@@ -89,6 +91,14 @@ class Plan(Settings):
     seeds: list[int]
     cells: list[Cell]
 
+    def with_functions(self, supplied: Sequence[CodeEdit]) -> "Plan":
+        """A stored plan, with the functions of its ablations in code."""
+        cells = [
+            cell.replace(spec=cell.spec.with_functions(supplied, cell.variant)) if cell.spec.model.edits else cell
+            for cell in self.cells
+        ]
+        return self.replace(cells=cells)
+
     def baseline_of(self, cell: Cell) -> Cell | None:
         return self._by_place.get((cell.baseline, *cell.setting.values()))
 
@@ -106,6 +116,11 @@ class Plan(Settings):
     @cached_property
     def _by_place(self) -> dict[tuple[Any, ...], Cell]:
         return {(cell.variant, *cell.setting.values()): cell for cell in self.cells}
+
+
+def as_setting(value: Any) -> Any:
+    """A swept value as one cell of a table: a list of patterns becomes text."""
+    return " ".join(sorted(map(str, value))) or "none" if isinstance(value, list | tuple) else value
 
 
 def describe(values: dict[str, Any]) -> list[str]:

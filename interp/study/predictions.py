@@ -75,6 +75,8 @@ def _range(name: str, bounds: list[float], values: list[float]) -> _Part:
 
 def _cause(expected: str, causes: list[str], finished: Sequence[Row]) -> _Part:
     """It holds in part where the verdict is a related cause, or where it accounts for many errors but not most."""
+    if not all(row["cause"] for row in finished):
+        return _Part(expected, "no verdict yet", [False] * len(finished), [False] * len(finished), undecided=True)
     counts = Counter(row["cause"] for row in finished)
     part = _Part(
         expected=expected,

@@ -5,6 +5,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from interp.errors import InputError
 from interp.model.engines import advise
 from interp.model.engines.optimiser import State
 from interp.runs.fitting import Job, fit
+from interp.study.scores import Scoring
 from interp.training import cost, loop
 from interp.training.recipes import RunSpec
 
@@ -26,6 +28,7 @@ class Stack:
     jobs: tuple[Job, ...]
     engine: str
     devices: tuple[str, ...]  # by worker
+    scored: bool = False  # whether its runs are scored for results.csv as soon as they are trained
 
     @property
     def spec(self) -> RunSpec:
@@ -46,6 +49,9 @@ class Stack:
         device = self.devices[worker % len(self.devices)]
         advise(self.engine, device)  # A compute node may lack the compiler that the login node has.
         failures = fit(self.jobs, self.engine, device, 1, lambda p: notify(p.done * len(self.jobs)), wait)
+        for job in (job for job in self.jobs if self.scored and job.path not in failures):
+            with suppress(Exception):  # It is tried again when the study ends, which reports any failure.
+                Scoring(job)()
         return {path: str(error) for path, error in failures.items()}
 
 

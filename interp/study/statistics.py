@@ -13,7 +13,7 @@ from interp.analysis.rescue import Rescue
 from interp.analysis.rescue import judge as judge_rescue
 from interp.analysis.stats import Share, mean_of
 from interp.study.outcomes import Outcome
-from interp.study.plan import Cell, Plan
+from interp.study.plan import Cell, Plan, as_setting
 from interp.study.predictions import Row, judge
 from interp.study.rescues import paired
 from interp.study.sharing import shared
@@ -39,7 +39,7 @@ class CellSummary:
 
     @property
     def causes(self) -> dict[str, int]:
-        return dict(Counter(row["cause"] for row in self.finished).most_common())
+        return dict(Counter(row["cause"] for row in self.finished if row["cause"]).most_common())
 
     @property
     def gists(self) -> dict[str, int]:
@@ -50,7 +50,7 @@ class CellSummary:
     def differences(self) -> list[str]:
         """Exactly what differs from the baseline's spec."""
         changed = self.baseline.cell.spec.differences(self.cell.spec) if self.baseline else {}
-        return [f"{key}: {old} → {new}" for key, (old, new) in changed.items()]
+        return [f"{key}: {as_setting(old)} → {as_setting(new)}" for key, (old, new) in changed.items()]
 
     def statistics(self) -> dict[str, Any]:
         accuracy = _accuracy_by_seed(self.outcomes)

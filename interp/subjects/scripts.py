@@ -4,12 +4,14 @@ import importlib.util
 import inspect
 import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from interp.errors import InputError, shorten, unknown
+from interp.model.ablations import Ablation
 from interp.subjects.functions import AddFunction
 
 
@@ -94,12 +96,28 @@ def names_a_script(target: str) -> bool:
     return file.lower().endswith(".py") and name.isidentifier()
 
 
+def _file_and_name(target: str) -> tuple[Path, str]:
+    if not names_a_script(target):
+        raise InputError(f"Cannot read {shorten(target, 80)!r}. Write it as FILE.py:NAME.")
+    file, _, name = target.rpartition(":")
+    if not Path(file).is_file():
+        raise InputError(f"There is no file {file}. Check the path in {target}.")
+    return Path(file), name
+
+
+def value_in(target: str) -> object:
+    """Whatever `FILE.py:NAME` names."""
+    path, name = _file_and_name(target)
+    with _neighbours_first(path.resolve().parent):
+        values = {key: value for key, value in vars(_run(path)).items() if not key.startswith("__")}
+    if name not in values:
+        raise InputError(f"{path}: {unknown('name', name, values)}")
+    return values[name]
+
+
 def result_of(target: str) -> object:
     """What the function in `FILE.py:NAME` returns when it is called with nothing."""
-    file, _, name = target.rpartition(":")
-    path = Path(file)
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path in {target}.")
+    path, name = _file_and_name(target)
     with _neighbours_first(path.resolve().parent):
         functions = {key: value for key, value in vars(_run(path)).items() if callable(value)}
         if name not in functions:
@@ -113,3 +131,20 @@ def result_of(target: str) -> object:
                 f"{name}() in {path} raised {type(error).__name__}: {shorten(error, 200)}. It must take nothing and "
                 "return a model. For a function that adds two numbers, use --adder."
             ) from error
+
+
+def ablations_from_scripts(ablations: Sequence[Any], folder: Path = Path()) -> list[Any]:
+    """Each FILE.py:NAME becomes the ablation that it names, or one that is named after its function."""
+    return [
+        _ablation_in(str(folder / each)) if isinstance(each, str) and names_a_script(each) else each
+        for each in ablations
+    ]
+
+
+def _ablation_in(target: str) -> Ablation:
+    value, name = value_in(target), target.rpartition(":")[2]
+    if isinstance(value, Ablation):
+        return value
+    if not callable(value):
+        raise InputError(f"{target} is neither an Ablation nor a function that edits a model. Name one of those.")
+    return Ablation(name.replace("_", "-"), f"what {name} takes away", edit=value)

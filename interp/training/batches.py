@@ -22,17 +22,29 @@ _ZEROS_KEPT = 0.4
 
 
 def batches(
-    task: TaskSpec, training: TrainingSpec, seeds: Sequence[int], start: int, device: str, digits: int | None = None
+    task: TaskSpec,
+    training: TrainingSpec,
+    seeds: Sequence[int],
+    start: int,
+    device: str,
+    digits: int | None = None,
+    earlier_steps: int = 0,
 ) -> Iterator[Int[Tensor, "seed problem position"]]:
-    """Whole token sequences for every step from `start` on that is of this length. The lengths take turns."""
+    """Whole token sequences for every step from `start` on that is of this length. The lengths take turns.
+
+    A run that continues another gets the fresh problems that come after that one's `earlier_steps`.
+    """
     lengths, digits = task.trained_lengths, digits or task.digits
     steps = range(start + (lengths.index(digits) - start) % len(lengths), training.steps, len(lengths))
     keys = mix(torch.tensor(seeds, device=device))
-    source = _fixed if training.fixed_problems else _fresh
-    return source(task.layout.at_length(digits), training, keys, steps)
+    if training.fixed_problems:
+        return _fixed(task.layout.at_length(digits), training, keys, steps)
+    return _fresh(task.layout.at_length(digits), training, keys, steps, earlier_steps)
 
 
-def _fresh(layout: Layout, training: TrainingSpec, keys: Int[Tensor, "seed"], turns: range) -> Iterator[Tensor]:
+def _fresh(
+    layout: Layout, training: TrainingSpec, keys: Int[Tensor, "seed"], turns: range, earlier_steps: int
+) -> Iterator[Tensor]:
     budget = _DIGITS_AT_ONCE["cpu" if keys.is_cpu else "accelerator"]
     chunk = max(1, budget // (len(keys) * training.batch_size * layout.digits))
     for first in range(0, len(turns), chunk):
@@ -42,7 +54,7 @@ def _fresh(layout: Layout, training: TrainingSpec, keys: Int[Tensor, "seed"], tu
         zero_below = round(training.zero_share * RESOLUTION) * (training.steps - 2 * steps) // training.steps
         if turns.step > 1:
             zero_below = zero_below.clamp(min=round(_ZEROS_KEPT * training.zero_share * RESOLUTION))
-        step_keys = mix(mix(keys, _FRESH), steps)
+        step_keys = mix(mix(keys, _FRESH), earlier_steps + steps)
         problems = _draw(step_keys, training.batch_size, layout, zero_below[..., None, None], training)
         yield from layout.encode(problems)
 

@@ -10,9 +10,10 @@ import torch
 from interp.model.engines import Engine
 from interp.model.engines.base import Tokens
 from interp.model.engines.optimiser import State
-from interp.model.weights import flatten, initial_weights
+from interp.model.weights import Weights, flatten
 from interp.task import hints
 from interp.task.hints import Labels
+from interp.training import freezing
 from interp.training.batches import batches
 from interp.training.recipes import RunSpec, TrainingSpec
 
@@ -23,9 +24,9 @@ _MIN_STEPS_PER_LOG = 20
 YIELD_SECONDS = 1.0
 
 
-def initial_state(spec: RunSpec) -> State:
-    weights = initial_weights(spec.parameters, spec.seed, spec.training.embedding_std)
-    return State.start(flatten(spec.parameters, weights)[None])
+def initial_state(spec: RunSpec, weights: Weights | None = None) -> State:
+    """From the seed's random weights, unless others are given."""
+    return State.start(flatten(spec.parameters, weights or spec.initial_weights())[None])
 
 
 def log_steps(training: TrainingSpec) -> list[int]:
@@ -61,9 +62,11 @@ def _steps(spec: RunSpec, seeds: Sequence[int], engine: Engine, state: State) ->
     """Takes a step at the engine's length each time that it is advanced."""
     training, layout = spec.training, engine.layout
     step = engine.training_step(state, layout.first_query if training.loss == "answer" else 0)
-    sequences = batches(spec.task, training, seeds, state.step, engine.device, layout.digits)
+    sequences = batches(spec.task, training, seeds, state.step, engine.device, layout.digits, spec.earlier_steps)
+    frozen = freezing.mask(engine.parameters, spec.frozen)
+    frozen = None if frozen is None else frozen.to(engine.device)
     for tokens, labels in _with_labels(engine, sequences):
-        step(tokens, labels, training.optimiser(state.step))
+        step(tokens, labels, training.optimiser(state.step, frozen))
         yield
 
 

@@ -4,6 +4,7 @@ import torch
 from jaxtyping import Bool, Int
 from torch import Tensor
 
+from interp.model.edited import is_causal
 from interp.model.engines.base import Engine, next_token_loss
 from interp.model.engines.optimiser import State
 from interp.model.weights import Weights, unflatten
@@ -20,7 +21,7 @@ _SAMPLE_SEED = 1
 class Monitor:
     def __init__(self, spec: RunSpec, engine: Engine) -> None:
         self.spec, self.layout = spec, spec.task.layout
-        self.engine = engine
+        self.engine, self.is_causal = engine, is_causal(spec.model, self.layout)
         arithmetic, digits = self.layout.arithmetic, spec.task.digits
         uniform = sampling.uniform(arithmetic, digits, UNIFORM_PROBLEMS, _SAMPLE_SEED)
         deep = sampling.depth_balanced(arithmetic, digits, max(4, _DEPTH_PROBLEMS // (digits + 1)), _SAMPLE_SEED)
@@ -35,7 +36,7 @@ class Monitor:
         logits = self._logits(weights, tokens[..., :-1], first)
         targets = tokens[..., first + 1 :]
         forced = logits.argmax(-1) == targets
-        solved = forced.all(-1) if self.spec.model.causal else self._free_running(weights, tokens)
+        solved = forced.all(-1) if self.is_causal else self._free_running(weights, tokens)
 
         count = self.uniform
         forced, solved = forced[:, :count].cpu(), solved.cpu()

@@ -2,22 +2,34 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from jaxtyping import Bool
+from pydantic import BeforeValidator, Field
+from torch import Tensor
 
 from interp.errors import InputError, choose
+from interp.model import edited
 from interp.model.ablations import Ablation, ablate
+from interp.model.code import CodeEdit
 from interp.model.engines import Engine, find_engine
 from interp.model.engines.optimiser import AdamW
 from interp.model.spec import ModelSpec
-from interp.model.weights import Parameter, parameters
-from interp.settings import Settings
+from interp.model.weights import Parameter, Weights
+from interp.settings import Settings, stored_if_set
 from interp.task.layout import TaskSpec
+from interp.training import freezing
 
 MAX_SEED = 2**32 - 1
 # The linear schedule holds its peak, then falls to zero over this last share of the run.
 _LINEAR_DECAY_SHARE = 0.4
+
+
+def _patterns(given: Any) -> Any:
+    """One stands for a list of one. Their order makes no difference."""
+    listed = [given] if isinstance(given, str) else given
+    is_text = isinstance(listed, list | tuple | set) and all(isinstance(pattern, str) for pattern in listed)
+    return tuple(sorted({pattern.strip() for pattern in listed})) if is_text else given
 
 
 class TrainingSpec(Settings):
@@ -39,9 +51,10 @@ class TrainingSpec(Settings):
     zero_share: float = Field(default=0.5, ge=0, le=1)  # of operand digits at the start; none by mid-run
     nine_share: float = Field(default=0.3, ge=0, le=1)  # of columns, made to sum to 9
     snapshots: int = Field(default=10, ge=0, le=1000)
+    freeze: Annotated[tuple[str, ...], BeforeValidator(_patterns)] = stored_if_set(())  # parameters that never change
 
-    def optimiser(self, step: int) -> AdamW:
-        return AdamW(self.rate(step), self.beta1, self.beta2, self.weight_decay, self.clip)
+    def optimiser(self, step: int, frozen: Bool[Tensor, "parameter"] | None = None) -> AdamW:
+        return AdamW(self.rate(step), self.beta1, self.beta2, self.weight_decay, self.clip, frozen)
 
     def rate(self, step: int) -> float:
         """The learning rate of the update that follows `step` earlier ones."""
@@ -70,6 +83,24 @@ TEXTBOOK: dict[str, Any] = {
 }
 
 
+class Init(Settings):
+    """The run whose weights another starts from."""
+
+    run: str = Field(max_length=300)  # the name of its folder
+    steps: int = Field(ge=0)  # that it had been trained for, in all
+    checksum: str  # of its weights
+
+    def __eq__(self, other: object) -> bool:
+        """Its folder may have been renamed since."""
+        return isinstance(other, Init) and (self.steps, self.checksum) == (other.steps, other.checksum)
+
+    def __hash__(self) -> int:
+        return hash(self.checksum)
+
+    def __str__(self) -> str:
+        return f"{self.run} ({self.checksum[:8]})"
+
+
 class RunSpec(Settings):
     """Everything that a run is a function of."""
 
@@ -77,10 +108,39 @@ class RunSpec(Settings):
     model: ModelSpec
     training: TrainingSpec
     seed: int = Field(ge=0, le=MAX_SEED)
+    init: Init | None = stored_if_set(None)
 
     @property
     def parameters(self) -> dict[str, Parameter]:
-        return parameters(self.model, self.task.layout)
+        return edited.parameters(self.model, self.task.layout)
+
+    @property
+    def frozen(self) -> set[str]:
+        """The parameters that `freeze` names, and any that an edit has switched off."""
+        switched_off = edited.inspect(self.model, self.task.layout.longest).switched_off if self.model.edits else ()
+        return freezing.matching(self.training.freeze, self.parameters).union(switched_off)
+
+    @property
+    def earlier_steps(self) -> int:
+        return self.init.steps if self.init else 0
+
+    def initial_weights(self) -> Weights:
+        """The seed's random weights. A run with an `init` does not start from them."""
+        return edited.initial_weights(self.model, self.task.layout, self.seed, self.training.embedding_std)
+
+    def with_functions(self, supplied: Sequence[CodeEdit], place: str) -> "RunSpec":
+        """A stored spec, with the functions of its edits, which a user must supply each time."""
+        for edit in self.model.edits:
+            if edit not in supplied:
+                namesake = any(other.name == edit.name for other in supplied)
+                doubt = f" The {edit.name} that you gave is not the same: it, or something that it uses, has changed."
+                raise InputError(
+                    f"{place} was trained with the function {edit.name} as an edit, and code is never stored."
+                    f"{doubt if namesake else ''} Supply it as it was: edit={edit.name} in Python, or "
+                    f"--edit FILE.py:{edit.name} on the command line."
+                )
+        edits = tuple(supplied[supplied.index(edit)] for edit in self.model.edits)
+        return self.replace(model=self.model.replace(edits=edits)) if edits else self
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -88,11 +148,12 @@ class RunSpec(Settings):
 
     def engine(self, name: str, device: str) -> Engine:
         """The named engine, or with `auto` the fastest, for this run's model."""
-        return find_engine(name, self.model, self.task.layout, device)(self.model, self.task.layout, device)
+        layout = self.task.layout
+        return find_engine(name, self.model, layout, device)(self.model, layout, device, self.seed)
 
     def fields(self) -> dict[str, Any]:
         """Every setting by its own name; no two sections share one."""
-        return {**dict(self.task), **dict(self.model), **dict(self.training), "seed": self.seed}
+        return {**dict(self.task), **dict(self.model), **dict(self.training), "seed": self.seed, "init": self.init}
 
     def differences(self, other: "RunSpec") -> dict[str, tuple[Any, Any]]:
         theirs = other.fields()
@@ -114,11 +175,14 @@ def build_spec(settings: Mapping[str, Any], ablations: Sequence[Ablation], place
             given[sections[key]][key] = value
         task, model = TaskSpec.parse(given["task"]), ablate(ModelSpec.parse(given["model"]), ablations)
         asked = TrainingSpec.parse(given["training"])
+        recipe = TEXTBOOK if asked.recipe == "textbook" else {"steps": _fast_steps(task)}
+        training = TrainingSpec.parse(recipe | asked.model_dump(exclude_unset=True))
+        spec = RunSpec(task=task, model=model, training=training, seed=0)
+        if (training.freeze or model.edits) and spec.frozen == spec.parameters.keys():
+            raise InputError("Every parameter is frozen, so there is nothing to train. Freeze fewer.")
     except InputError as error:
         raise InputError(f"{place}: {error}" if place else str(error)) from None
-    recipe = TEXTBOOK if asked.recipe == "textbook" else {"steps": _fast_steps(task)}
-    training = TrainingSpec.parse(recipe | asked.model_dump(exclude_unset=True))
-    return RunSpec(task=task, model=model, training=training, seed=0)
+    return spec
 
 
 def _fast_steps(task: TaskSpec) -> int:

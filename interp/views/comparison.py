@@ -11,8 +11,8 @@ from interp.analysis.circuits.comparison import ALIKE, Roles, Side, carry_step, 
 from interp.analysis.stats import Share
 from interp.errors import shorten
 from interp.subjects.networks.network import Network
-from interp.subjects.networks.run import Run
 from interp.views import basis, circuit_diagram, figures, program, where
+from interp.views.models import distinct_names
 from interp.views.result import Chart, Result
 from interp.views.words import joined, listing, percent, place, share_of
 
@@ -26,7 +26,7 @@ class _Model(NamedTuple):
 
 
 def show(networks: Sequence[Network], sides: Sequence[Side]) -> Result:
-    names = _names(networks)
+    names = distinct_names(networks)
     models = [_Model(name, side) for name, side in zip(names, sides, strict=True)]
     links = overlap(*(wiring(side.circuit) for side in sides))
     same_order = networks[0].order == networks[1].order
@@ -74,15 +74,6 @@ def show(networks: Sequence[Network], sides: Sequence[Side]) -> Result:
             diagram = partial(circuit_diagram.figure, side.circuit)
             charts[label] = Chart(f"The circuit of {name}", circuit_diagram.HOW_TO_READ, diagram)
     return Result(f"{names[0]} beside {names[1]}", summary, tables | by_name, data, charts, tuple(tables))
-
-
-def _names(networks: Sequence[Network]) -> list[str]:
-    """Two runs of one ablation are told apart by their folders."""
-    names = [network.name for network in networks]
-    if names[0] != names[1]:
-        return names
-    labels = [network.path.name for network in networks if isinstance(network, Run)]
-    return [f"{name} ({label})" for name, label in zip(names, labels if len(set(labels)) == 2 else _SIDES, strict=True)]
 
 
 def _main_difference(models: Sequence[_Model]) -> str:

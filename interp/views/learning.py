@@ -1,11 +1,17 @@
 """A run through training."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import cycle
+
+import pandas as pd
+import plotly.graph_objects as go
 
 from interp.analysis.internals.learning import LEARNED, Timeline, Trend
 from interp.subjects.networks.run import Run
 from interp.training.monitor import UNIFORM_PROBLEMS
 from interp.views import basis, figures
+from interp.views.models import distinct_names
 from interp.views.result import Chart, Result
 from interp.views.words import column_names, joined, percent
 
@@ -20,15 +26,16 @@ def trend_sentence(trend: Trend) -> str:
     return f"It had levelled off before training was wound down. {change}"
 
 
-def findings(found: Timeline) -> list[str]:
+def findings(found: Timeline, name: str = "It") -> list[str]:
     if not len(found.history):
         return []
     learned, problems = f"{LEARNED:.0%}", f"held-out {found.logged_digits}-digit problems"
     if found.steps_to_learn:
-        return [f"It first reached {learned} at step {found.steps_to_learn:,}, on {problems}."]
+        return [f"{name} first reached {learned} at step {found.steps_to_learn:,}, on {problems}."]
     last = found.history.iloc[-1]
     return [
-        f"It never reached {learned} on {problems}. At step {last['step']:,.0f} it got {percent(last['free_running'])}."
+        f"{name} never reached {learned} on {problems}. "
+        f"At step {last['step']:,.0f} it got {percent(last['free_running'])}."
     ]
 
 
@@ -65,3 +72,53 @@ def show(run: Run, found: Timeline) -> Result:
     tables = {"history": history, "alignment": alignment, "progress": main.iloc[::-5].iloc[::-1]}
     data = {"steps_to_99": found.steps_to_learn, "history": history, "alignment": alignment}
     return Result(f"{run.name} through training", summary, tables, data, charts, ("history", "alignment"))
+
+
+def show_together(runs: Sequence[Run], found: Sequence[Timeline]) -> Result:
+    """A fine-tuned run's line goes on from where its base's ended."""
+    names = distinct_names(runs)
+
+    def stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat(
+            table.assign(model=name, steps_in_all=table["step"] + run.spec.earlier_steps)[
+                ["model", "steps_in_all", *table]
+            ]
+            for name, run, table in zip(names, runs, tables, strict=True)
+        ).reset_index(drop=True)
+
+    history, alignment = stacked([each.history for each in found]), stacked([each.alignment for each in found])
+    mean_alignment = alignment.groupby(["model", "steps_in_all"], sort=False)["mass"].mean().reset_index()
+    how = "Each run is scored on its own task, and one that was fine-tuned starts at the step where its base ended."
+    sample = f"It is averaged over up to {UNIFORM_PROBLEMS} held-out sums at each point."
+    drawn = {
+        "accuracy": ("Accuracy", f"{how} Free-running. {sample}", history, "free_running"),
+        "loss": ("Test loss", f"{how} Teacher-forced. {sample}", history, "held_out_loss"),
+        "alignment": (
+            "Alignment",
+            "The share of its attention that each column's best head gives to that column's two digits, averaged over "
+            f"the columns. {basis.forced(found[0].problems)}",
+            mean_alignment,
+            "mass",
+        ),
+    }
+    charts = {
+        name: Chart(heading, caption, partial(_a_line_for_each, names, table, measure, heading.lower()))
+        for name, (heading, caption, table, measure) in drawn.items()
+        if measure in table
+    }
+    ends = pd.DataFrame(
+        {"model": name, "digits": each.logged_digits, "steps": run.step, "steps_to_99": each.steps_to_learn}
+        for name, run, each in zip(names, runs, found, strict=True)
+    ).astype({"steps_to_99": "Int64"})
+    summary = [sentence for name, each in zip(names, found, strict=True) for sentence in findings(each, name)]
+    tables = {"history": history, "alignment": alignment, "runs": ends}
+    return Result(f"{len(runs)} runs through training", summary, tables, dict(tables), charts, ("history", "alignment"))
+
+
+def _a_line_for_each(names: Sequence[str], table: pd.DataFrame, measure: str, title: str) -> go.Figure:
+    traces = []
+    for name, colour in zip(names, cycle(figures.PALETTE)):
+        own = table[table["model"] == name]
+        traces.append(figures.line_for_each_seed(name, colour, [(own["steps_in_all"].tolist(), own[measure])]))
+    y = {"title": title, **({"rangemode": "tozero"} if measure == "held_out_loss" else figures.SHARE_AXIS)}
+    return figures.figure(traces, {"title": "training step"}, y, 300, showlegend=True)

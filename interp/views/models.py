@@ -28,6 +28,14 @@ def _facts(model: Adder) -> str:
     return f" ({', '.join(facts)})" if facts else ""
 
 
+def distinct_names(models: Sequence[Adder]) -> list[str]:
+    """Models of one name are told apart by their folders, or else by their places in the list."""
+    names, folders = [model.name for model in models], [model.folder_name for model in models]
+    places = ["first", "second"] if len(models) == 2 else [f"number {place + 1}" for place in range(len(models))]
+    labels = folders if all(folders) and len({*zip(names, folders, strict=True)}) == len(models) else places
+    return [f"{name} ({label})" if names.count(name) > 1 else name for name, label in zip(names, labels, strict=True)]
+
+
 def which_model(model: Adder) -> str:
     stored = f" It is the run in the folder {model.folder_name}." if model.folder_name else ""
     return f"{model.name} adds {model.digits}-digit numbers{_facts(model)}.{stored}"

@@ -30,12 +30,15 @@ _PARTS = {
     "circuit": ("parts by_depth carry carry_sites stages program", "circuit carry-*"),
     "neurons": ("filters spectrum neurons", "spectrum circles layer-*"),
     "compare": (
-        "by_depth alignment roles accuracy_by_carry_depth attention_to_each_column steps",
-        "depth first second",
+        "by_depth alignment roles accuracy_by_carry_depth attention_to_each_column steps fine_tuning",
+        "depth first second fine-tuning",
     ),
-    "timeline": ("history alignment progress", "columns loss alignment"),
+    "timeline": ("history alignment progress runs", "columns accuracy loss alignment"),
     "rescue": ("rescue", "rescue"),
-    "report": ("runs findings over_seeds predictions rescues shared lengths", "accuracy* learning* lengths* rescue*"),
+    "report": (
+        "runs findings over_seeds predictions rescues shared lengths sweep",
+        "accuracy* learning* lengths* rescue* *-by-*",
+    ),
 }
 
 

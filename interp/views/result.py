@@ -32,6 +32,7 @@ _HEADINGS = {
     "carry": "The carry as one direction",
     "stages": "Answers kept with several parts replaced at once",
     "filters": "Accuracy with the logits filtered",
+    "fine_tuning": "How far each part's weights moved, and the accuracy with its earlier ones put back",
     "progress": "Loss and accuracy through training",
 }
 
@@ -63,6 +64,7 @@ class Result:
     about: list[str] = field(default_factory=list, kw_only=True)  # which model it is of
     _facts: str = field(default="", kw_only=True)  # the same in brief, to follow the title
     _leading: tuple[str, ...] = field(default=(), kw_only=True)  # tables that are part of the answer
+    _by_name_only: tuple[str, ...] = field(default=(), kw_only=True)  # figures that are drawn only when asked for
 
     @property
     def table(self) -> pd.DataFrame:
@@ -108,7 +110,7 @@ class Result:
         if evidence := _as_html(further_details(self), evidence_tables(self)):
             parts.append(f"<details><summary>The evidence</summary>{evidence}</details>")
         publish({"text/html": "".join(parts), "text/plain": repr(self)})
-        for name, chart in self._charts.items():
+        for name, chart in shown_charts(self).items():
             publish({"application/vnd.plotly.v1+json": json.loads(chart.draw().to_json()), "text/plain": name})
             caption = f"<p><b>{html.escape(chart.heading)}.</b> {html.escape(chart.caption)}</p>"
             publish({"text/html": caption, "text/plain": chart.caption})
@@ -146,6 +148,10 @@ def full_title(result: Result) -> str:
 
 def further_details(result: Result) -> list[str]:
     return [sentence for sentence in result.details if sentence not in result.summary]
+
+
+def shown_charts(result: Result) -> dict[str, Chart]:
+    return {name: chart for name, chart in result._charts.items() if name not in result._by_name_only}
 
 
 def leading_tables(result: Result) -> dict[str, pd.DataFrame]:

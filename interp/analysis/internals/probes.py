@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -124,6 +125,18 @@ def probe(
         embeddings=None if embeddings is None else embeddings[encoded.candidates],
         carry_cloud=geometry.carry_cloud(problems, columns, trained),
     )
+
+
+def carry_probe(network: Network) -> float:
+    """One number for a study's table: the probe for the carry into each column, at its best site, averaged."""
+    problems = network.sample(network.budget.size(_PROBLEMS))
+    encoded, train, best = network.encode(problems), int(_TRAIN_SHARE * len(problems)), []
+    vectors = stream_vectors(network, encoded, network.anatomy.stream, encoded.positions.queries[1:])
+    for index, labels in enumerate(problems.carry_in[:, 1:].long().T):
+        view = linear.Whitened.of(torch.stack(list(_at(vectors, index).values())), train)
+        guesses = linear.fit(view.train, labels[:train]).predict(view.test)
+        best.append(max(linear.balanced_accuracy(by_site, labels[train:]).value for by_site in guesses))
+    return fmean(best)
 
 
 def _columns(measure: str, *more: str) -> list[str]:

@@ -5,7 +5,7 @@ import warnings
 from interp.errors import InputError, choose, normal_name
 from interp.model.engines.base import Engine
 from interp.model.engines.fused.engine import FusedEngine
-from interp.model.engines.reference import HookedEngine
+from interp.model.engines.reference import EditedEngine, HookedEngine
 from interp.model.engines.stacked import StackedEngine
 from interp.model.spec import ModelSpec
 from interp.task.layout import Layout
@@ -25,6 +25,10 @@ def can_run(name: str, spec: ModelSpec, layout: Layout, device: str) -> bool:
 
 def find_engine(name: str, spec: ModelSpec, layout: Layout, device: str) -> type[Engine]:
     name = choose("engine", name, ["auto", *ENGINES])
+    if spec.edits:
+        if name not in ("auto", EditedEngine.name):
+            raise InputError(f"The {name} engine cannot run an ablation's code. Use --engine auto.")
+        return EditedEngine
     if name == "auto":
         advise(name, device, training=False)
         return next(engine for engine in ENGINES.values() if can_run(engine.name, spec, layout, device))

@@ -9,9 +9,10 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from interp.model import edited
 from interp.model.engines.optimiser import AdamW, State
 from interp.model.spec import ModelSpec
-from interp.model.weights import Weights, parameters, unflatten
+from interp.model.weights import Weights, unflatten
 from interp.task import hints
 from interp.task.hints import Labels
 from interp.task.layout import Layout
@@ -27,9 +28,10 @@ class Engine(ABC):
     name: ClassVar[str]
     stacks_seeds: ClassVar[bool] = False  # whether a step of many seeds is cheaper than a step of each
 
-    def __init__(self, spec: ModelSpec, layout: Layout, device: str) -> None:
-        self.spec, self.layout, self.device = spec, layout, device
-        self.parameters = parameters(spec, layout)
+    def __init__(self, spec: ModelSpec, layout: Layout, device: str, seed: int = 0) -> None:
+        """The seed matters only to a model with edits, which may draw random numbers of their own."""
+        self.spec, self.layout, self.device, self.seed = spec, layout, device, seed
+        self.parameters = edited.parameters(spec, layout)
 
     @classmethod
     def obstacle(cls, spec: ModelSpec, layout: Layout, device: str) -> str | None:
@@ -43,9 +45,9 @@ class Engine(ABC):
 
     def at_length(self, digits: int) -> Self:
         """For the same weights, on operands of another length."""
-        return (
-            self if digits == self.layout.digits else type(self)(self.spec, self.layout.at_length(digits), self.device)
-        )
+        if digits == self.layout.digits:
+            return self
+        return type(self)(self.spec, self.layout.at_length(digits), self.device, self.seed)
 
     def labels(self, tokens: Tokens) -> Labels | None:
         """Those of the model's hint, if it has one."""

@@ -1,6 +1,7 @@
 """What training remembers, and the AdamW update of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -52,10 +53,26 @@ class AdamW:
     beta2: float
     weight_decay: float
     clip: float
+    frozen: Bool[Tensor, "parameter"] | None = None  # These count for nothing in the clipping, and never change.
 
     def update(self, state: State, gradient: Flat) -> None:
         """torch's gradient clipping and AdamW, but with each seed clipped by its own norm."""
         state.step += 1
+        with self.sparing_the_frozen(state.weights, gradient):
+            self._update(state, gradient)
+
+    @contextmanager
+    def sparing_the_frozen(self, weights: Tensor, gradient: Tensor) -> Iterator[None]:
+        """A gradient of zero is not enough, since weight decay would still shrink them."""
+        if self.frozen is None:
+            yield
+            return
+        before = weights.clone()
+        gradient.masked_fill_(self.frozen, 0)
+        yield
+        weights.copy_(torch.where(self.frozen, before, weights))
+
+    def _update(self, state: State, gradient: Flat) -> None:
         norm = torch.linalg.vector_norm(gradient, dim=-1, keepdim=True)
         gradient = gradient * (self.clip / (norm + CLIP_EPS)).clamp_(max=1)
         state.momentum.lerp_(gradient, 1 - self.beta1)

@@ -4,10 +4,13 @@ from functools import cached_property
 
 import torch
 
-from interp.model import hooked
-from interp.model.engines.base import Engine, Logits, Tokens
-from interp.model.weights import Weights
+from interp.model import edited, hooked
+from interp.model.engines.base import Engine, Logits, Step, Tokens, next_token_loss
+from interp.model.engines.optimiser import AdamW, State
+from interp.model.weights import Weights, flatten, unflatten
 from interp.task.hints import Labels
+
+_ODD_MULTIPLIER = 1_000_000_007  # It keeps the random numbers of different seeds apart.
 
 
 class HookedEngine(Engine):
@@ -28,3 +31,36 @@ class HookedEngine(Engine):
             seed_weights = hooked.complete(self._model, {name: weight[seed] for name, weight in weights.items()})
             outputs.append(torch.func.functional_call(self._model, seed_weights, (seed_tokens,))[:, first:])
         return torch.stack(outputs)
+
+
+class EditedEngine(HookedEngine):
+    """The reference engine for a model with edits. It trains one seed, on the model's own tensors."""
+
+    @cached_property
+    def _edited(self) -> edited.EditedModel:
+        built = edited.build(self.spec, self.layout, self.seed)
+        built.model.to(self.device, print_details=False)
+        return built
+
+    def forward(self, weights: Weights, tokens: Tokens, labels: Labels | None, first: int) -> Logits:
+        (own_tokens,) = tokens
+        self._edited.load({name: weight[0] for name, weight in weights.items()})
+        return self._edited.model(own_tokens)[None, :, first:]
+
+    def training_step(self, state: State, first: int) -> Step:
+        weights, model = unflatten(self.parameters, state.weights), self._edited.model
+        gpus = [state.weights.device] if state.weights.is_cuda else []
+
+        def step(tokens: Tokens, labels: Labels | None, optimiser: AdamW) -> None:
+            # An edit's dropout follows from the seed and the step, so a run resumes exactly.
+            with torch.enable_grad(), torch.random.fork_rng(devices=gpus):
+                for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu.index] for gpu in gpus)):
+                    generator.manual_seed(self.seed * _ODD_MULTIPLIER + state.step)
+                model.train()
+                losses = next_token_loss(self.forward(weights, tokens[..., :-1], None, first), tokens[..., first + 1 :])
+                gradients = self._edited.gradients(losses.sum())
+                model.eval()
+            optimiser.update(state, flatten(self.parameters, gradients)[None])
+            state.loss_sum += losses.detach()
+
+        return step

@@ -10,7 +10,7 @@ from interp.model.hooked import HookedTransformer
 from interp.subjects.networks.adapter import Adapter
 from interp.subjects.networks.changes import Fingerprint
 from interp.subjects.networks.edits import Edit, Tap
-from interp.subjects.networks.hooked import copy_with_taps
+from interp.subjects.networks.hooked import HookedAdapter, copy_with_taps
 from interp.subjects.networks.models import LentModel
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Anatomy
@@ -42,7 +42,7 @@ class EditedNetwork(Network):
         self.config, self.trained_here, self.hint = original.config, original.trained_here, original.hint
         self._original, self._unmasked, self._remake = original, unmasked, remake
         self._edits, self._edits_made_from = edits, original.changes if remake else None
-        self._copy = _Copy()
+        self._copy, self.has_code = _Copy(), original.has_code
         self.facts, self.folder_name = original.facts, original.folder_name
 
     def at_length(self, digits: int) -> Self:
@@ -95,13 +95,13 @@ class EditedNetwork(Network):
     @property
     def model(self) -> HookedTransformer:
         """A copy with the edits as permanent hooks. It follows the original, until a user edits the copy itself."""
-        if not self.config:
+        if not self.config or self.has_code:
             raise InputError(f"{self.name} has no model of its own: its lesions are made as it runs. Use its `logits`.")
         copy, changes = self._copy, self._original.changes
         if copy.lent.adapter and (copy.made_from == changes or copy.lent.changes):
             return copy.lent.adapter.model
         copy.made_from, copy.digits = changes, self.digits
-        return copy.lent.lend(self._hooked_copy()).model
+        return copy.lent.lend(HookedAdapter(self._hooked_copy())).model
 
     def _hooked_copy(self) -> HookedTransformer:
         @cache

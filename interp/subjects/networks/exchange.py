@@ -252,6 +252,11 @@ def store(subject: Network, path: Path) -> None:
 
 
 def export(subject: Network, path: Path, lens3_only: bool) -> list[Path]:
+    if subject.has_code:
+        raise InputError(
+            f"Cannot export {subject.name}: an ablation's function is part of it, and stock TransformerLens would "
+            "compute without that. Share the run's folder and the function instead."
+        )
     config, weights = _plain_parts(subject, "export")
     config = hooked.function_config(config)
     if config.get("positional_embedding_type") == "rotary":

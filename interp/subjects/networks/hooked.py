@@ -1,6 +1,7 @@
 """The adapter for a HookedTransformer: the only code that knows TransformerLens's hook names."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -36,6 +37,7 @@ _HOOKS = {
     Kind.STREAM_OUT: "blocks.{}.hook_resid_post",
     Kind.FINAL_SCALE: "ln_final.hook_scale",
 }
+_OF_HEADS = {Kind.VALUE, Kind.SCORES, Kind.PATTERN, Kind.HEAD}
 _HEAD_BEFORE_POSITION = (Kind.SCORES, Kind.PATTERN)
 # These normalise what each sub-layer writes, which no config flag shows.
 _POST_NORM_ARCHITECTURES = ("Olmo2ForCausalLM", "Olmo3ForCausalLM")
@@ -84,10 +86,9 @@ class HookedAdapter(Adapter):
 
     def forward(self, asked: Pass) -> Float[Tensor, "problem position token"] | None:
         model, at = self.model, slice(None) if asked.at is None else list(asked.at)
-        if not model.W_E.is_cpu or model.W_E.dtype != torch.float32:
+        if not (weight := next(model.parameters())).is_cpu or weight.dtype != torch.float32:
             raise InputError("An edited model must be on the CPU, in float32. Call `.cpu().float()` on it.")
-        # A user's hook may depend on any part of the pass, and so may shortformer's attention.
-        whole_pass = has_hooks(model) or model.cfg.positional_embedding_type == "shortformer"
+        whole_pass = self._needs_the_whole_pass()
         with evaluating(model), self._tapped(asked.taps):
             if whole_pass:
                 return model(asked.tokens)[:, at]
@@ -102,11 +103,15 @@ class HookedAdapter(Adapter):
                 return self._unembed(stream)[:, at]
             return self._unembed(stream[:, at])
 
+    def _needs_the_whole_pass(self) -> bool:
+        """A user's hook may depend on any part of the pass, and so may shortformer's attention."""
+        return has_hooks(self.model) or self.model.cfg.positional_embedding_type == "shortformer"
+
     @contextmanager
     def _tapped(self, taps: Sequence[Tap]) -> Iterator[None]:
         handles, direction = [], self.model.cfg.attention_dir
         try:
-            if not self.anatomy.causal:
+            if self._lifts_mask:
                 self.model.cfg.attention_dir = "bidirectional"
             # The input shares its hook with the first layer's stream, and comes before it.
             for tap in sorted(taps, key=lambda tap: tap.site.kind is not Kind.INPUT):
@@ -117,7 +122,7 @@ class HookedAdapter(Adapter):
             for handle in handles:
                 handle.remove()
 
-    def token_embeddings(self) -> Float[Tensor, "token d_model"]:
+    def token_embeddings(self) -> Float[Tensor, "token d_model"] | None:
         return self.model.W_E.detach()
 
     def position_embeddings(self) -> Float[Tensor, "position d_model"] | None:
@@ -151,6 +156,57 @@ class HookedAdapter(Adapter):
         twin = copy.copy(self)
         twin._lifts_mask = True
         return twin
+
+
+class CodeAdapter(HookedAdapter):
+    """For a model that an ablation's code has changed. Its config may no longer be true, so nothing is assumed."""
+
+    resumes = False
+
+    def __init__(self, model: HookedTransformer, example: Tokens, causal: bool) -> None:
+        """A kind of site is offered if one pass goes through it just once in every layer."""
+        super().__init__(model)
+        anatomy, shapes = replace(self._as_opened, layers=len(model.blocks)), defaultdict(list)
+        sites = [
+            Site(kind, layer)
+            for kind in _HOOKS
+            for layer in (range(anatomy.layers) if "{}" in _HOOKS[kind] else [None])
+        ]
+        names = dict(model.named_modules(remove_duplicate=False))
+        taps = [
+            Tap(site, partial(lambda site, activation: shapes[site].append(activation.shape), site))
+            for site in sites
+            if _HOOKS[site.kind].format(site.layer) in names
+        ]
+        with torch.no_grad():
+            self.forward(Pass(example, taps, at=None))
+        widths = {Kind.HEAD: anatomy.heads, Kind.PATTERN: anatomy.heads, Kind.NEURON: anatomy.mlp_width}
+        lost = {site.kind for site in sites if len(shapes[site]) != 1}
+        lost |= {
+            site.kind for site in sites if site.kind in widths.keys() - lost and shapes[site][0][2] != widths[site.kind]
+        }
+        lost |= _OF_HEADS if lost & _OF_HEADS else set()
+        self._found = replace(anatomy, causal=causal, kinds=anatomy.kinds - lost, can_lift_mask=False)
+
+    @property
+    def anatomy(self) -> Anatomy:  # type: ignore[override]
+        return self._found
+
+    def _needs_the_whole_pass(self) -> bool:
+        return True
+
+    def token_embeddings(self) -> Float[Tensor, "token d_model"] | None:
+        return super().token_embeddings() if hasattr(self.model.embed, "W_E") else None
+
+    def position_embeddings(self) -> Float[Tensor, "position d_model"] | None:
+        return super().position_embeddings() if hasattr(getattr(self.model, "pos_embed", None), "W_pos") else None
+
+    def head_output(self, head: Site, mixed: Float[Tensor, "problem position d_head"]) -> Stream:
+        has_matrix = hasattr(getattr(self.model.blocks[head.layer], "attn", None), "W_O")
+        return super().head_output(head, mixed) if has_matrix else Adapter.head_output(self, head, mixed)
+
+    def readout(self) -> None:
+        """Its logits need not be a sum of its parts' outputs."""
 
 
 def copy_with_taps(

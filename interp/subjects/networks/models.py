@@ -7,17 +7,18 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.model import hooked
+from interp.model import edited, hooked
 from interp.model.engines import find_engine
 from interp.model.hooked import HookedTransformer
 from interp.model.spec import ModelSpec
 from interp.model.weights import Weights
 from interp.subjects.networks.adapter import Adapter
 from interp.subjects.networks.changes import Fingerprint, hooked_fingerprint
-from interp.subjects.networks.hooked import HookedAdapter, anatomy_of
+from interp.subjects.networks.hooked import CodeAdapter, HookedAdapter, anatomy_of
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.plain import PlainAdapter
 from interp.subjects.networks.sites import Anatomy
+from interp.task import sampling
 from interp.task.encoded import Positions, Tokens
 from interp.task.layout import Layout
 
@@ -29,9 +30,9 @@ class LentModel:
         self.adapter: HookedAdapter | None = None  # until the model is first asked for
         self._as_lent: Fingerprint = ()
 
-    def lend(self, model: HookedTransformer) -> HookedAdapter:
-        self.adapter, self._as_lent = HookedAdapter(model), hooked_fingerprint(model)
-        return self.adapter
+    def lend(self, adapter: HookedAdapter) -> HookedAdapter:
+        self.adapter, self._as_lent = adapter, hooked_fingerprint(adapter.model)
+        return adapter
 
     @property
     def changes(self) -> Fingerprint | None:
@@ -51,7 +52,7 @@ class LiveNetwork(Network):
 
     def __init__(self, name: str, layout: Layout, model: HookedTransformer) -> None:
         self._lent = LentModel()
-        self._adapter = self._lent.lend(model)
+        self._adapter = self._lent.lend(HookedAdapter(model))
         super().__init__(name, layout, self._adapter.anatomy, hint=hooked.hint_of(model))
         self.config = hooked.config_of(model)
         while self.longest > layout.digits and layout.at_length(self.longest).length - 1 > self.config["n_ctx"]:
@@ -83,19 +84,40 @@ class SpecNetwork(Network):
     trained_here = True
 
     def __init__(
-        self, name: str, layout: Layout, spec: ModelSpec, weights: Weights, engine: str, device: str = "cpu"
+        self,
+        name: str,
+        layout: Layout,
+        spec: ModelSpec,
+        weights: Weights,
+        engine: str,
+        device: str = "cpu",
+        seed: int = 0,
     ) -> None:
-        self._lent = LentModel()
+        self._lent, self._spec, self._weights, self._seed, self._own_layout = LentModel(), spec, weights, seed, layout
         self.config: dict[str, Any] = spec.config(layout)
-        super().__init__(name, layout, anatomy_of(self.config), device, spec.hint)
-        self._engine = find_engine(engine, spec, layout, device)(spec, layout, device)
-        self._plain = PlainAdapter(spec, layout, weights, self.anatomy)
+        self._stored: Adapter = (
+            self._hooked_adapter() if spec.edits else PlainAdapter(spec, layout, weights, anatomy_of(self.config))
+        )
+        super().__init__(name, layout, self._stored.anatomy, device, spec.hint)
+        self._engine = find_engine(engine, spec, layout, device)(spec, layout, device, seed)
         self._stack_of_one = {name: weight.to(device)[None] for name, weight in weights.items()}
-        self._own_layout, self.longest = layout, layout.longest.digits
+        self.longest, self.has_code = layout.longest.digits, bool(spec.edits)
+
+    def _hooked_adapter(self) -> HookedAdapter:
+        """Around a new HookedTransformer with the stored weights."""
+        spec, layout = self._spec, self._own_layout
+        if not spec.edits:
+            return HookedAdapter(hooked.with_weights(hooked.model_of(spec, layout), self._weights))
+        built = edited.build(spec, layout, self._seed)
+        built.load(self._weights)
+        example = layout.encode(sampling.uniform(layout.arithmetic, layout.digits, 2))
+        return CodeAdapter(built.model, example, edited.is_causal(spec, layout))
 
     def _change_length(self, digits: int) -> None:
         super()._change_length(digits)
-        self._engine, self._plain = self._engine.at_length(digits), replace(self._plain, layout=self.layout)
+        self._engine = self._engine.at_length(digits)
+        if isinstance(self._stored, PlainAdapter):
+            self._stored = replace(self._stored, layout=self.layout)
 
     @property
     def changes(self) -> Fingerprint | None:
@@ -107,22 +129,19 @@ class SpecNetwork(Network):
 
     @property
     def adapter(self) -> Adapter:
-        return self._lent.if_edited or self._plain
+        return self._lent.if_edited or self._stored
 
     @property
     def model(self) -> HookedTransformer:
-        if self._lent.adapter:
-            return self._lent.adapter.model
-        model = hooked.with_weights(hooked.model_of(self._plain.spec, self._own_layout), self._plain.weights)
-        return self._lent.lend(model).model
+        return (self._lent.adapter or self._lent.lend(self._hooked_adapter())).model
 
     @property
     def weights(self) -> Weights:
         """A copy of the weights as they are now. A removed or tied one is listed only if an edit has changed it."""
-        weights = self._plain.weights
+        weights = self._weights
         if self.edited:
             now = hooked.all_weights(self.model)
-            implied = hooked.complete(self.model, {"embed.W_E": self.model.W_E})
+            implied = hooked.complete(self.model, {"embed.W_E": now["embed.W_E"]}) if "embed.W_E" in now else {}
             weights = {
                 name: weight
                 for name, weight in now.items()

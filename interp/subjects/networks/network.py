@@ -25,6 +25,7 @@ from interp.task.encoded import Encoded, Positions, Shown, Tokens
 from interp.task.hints import Hint
 from interp.task.layout import MAX_DIGITS, Layout
 from interp.task.problems import Problems
+from interp.task.typed import as_sums
 
 # Numbers in the widest activation of one forward pass: small enough for a CPU's cache, and a bound
 # on memory however many problems are asked.
@@ -43,6 +44,7 @@ class Network(Adder):
 
     examples = "a run or its folder; import_model takes any torch module, with its layout"
     has_users_layout = False  # which may be wrong
+    has_code = False  # whether an ablation's function is part of its model
     config: dict[str, Any]
 
     def __init__(self, name: str, layout: Layout, anatomy: Anatomy, device: str = "cpu", hint: Hint = "none") -> None:
@@ -145,10 +147,14 @@ class Network(Adder):
         answer[:, column] = digit
         return self.encode(problems, answer).targets[:, column]
 
-    def tokens(self, *problems: str) -> Tokens:
-        """Teacher-forced input for problems such as "999+1": the whole right sum without its last token."""
-        asked = self.for_sums(problems)
-        return asked.encode(asked.parse(problems)).tokens
+    def tokens(self, *problems: Any) -> Tokens:
+        """Teacher-forced input for problems such as "999+1" or (999, 1): the whole right sum without its last token."""
+        try:
+            texts = [text for given in problems for text in as_sums(given)]
+        except ValueError as error:
+            raise InputError(f"A problem {error}.") from None
+        asked = self.for_sums(texts)
+        return asked.encode(asked.parse(texts)).tokens
 
     def length_of(self, tokens: Tokens) -> int:
         """How many digits the operands in these tokens have. Only our own layouts can be read back like this."""

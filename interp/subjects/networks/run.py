@@ -1,5 +1,6 @@
 """A stored run, opened for analysis."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -10,7 +11,8 @@ from interp import machine
 from interp.errors import InputError, shorten
 from interp.model import hooked
 from interp.model.ablations import ABLATIONS
-from interp.model.weights import Weights, initial_weights, unflatten
+from interp.model.code import CodeEdit
+from interp.model.weights import Weights, unflatten
 from interp.runs.folder import RescueRecord, RunFolder, Trained
 from interp.subjects.networks.adapter import Adapter, Pass
 from interp.subjects.networks.edits import Tap
@@ -31,14 +33,16 @@ class Run(SpecNetwork):
         self, folder: RunFolder, name: str, trained: Trained, step: int | None, engine: str, device: str
     ) -> None:
         self._folder, self._trained, self._base_name = folder, trained, name
-        self.path, self.spec = folder.path, trained.spec
+        self.path, self.spec, self.ablations = folder.path, trained.spec, tuple(trained.ablations)
         self.step = self.spec.training.steps if step is None else step
         label = name if step is None else f"{name} at step {step:,}"
         layout = self.spec.task.layout.replace(min_digits=self.spec.task.min_digits)
-        super().__init__(label, layout, self.spec.model, self._read(step), engine, device)
+        super().__init__(label, layout, self.spec.model, self._read(step), engine, device, self.spec.seed)
         self.trained_lengths = self.spec.task.trained_lengths
         removed = [f"without {ABLATIONS[name].removes}" for name in trained.ablations if name in ABLATIONS]
-        self.facts, self.folder_name = [f"seed {self.spec.seed}", *removed], self.path.resolve().name
+        frozen = [f"with {' and '.join(self.spec.training.freeze)} frozen"] if self.spec.training.freeze else []
+        base = [f"started from {self.spec.init.run}"] if self.spec.init else []
+        self.facts, self.folder_name = [f"seed {self.spec.seed}", *removed, *frozen, *base], self.path.resolve().name
 
     @property
     def snapshots(self) -> list[int]:
@@ -56,7 +60,7 @@ class Run(SpecNetwork):
     @property
     def adapter(self) -> Adapter:
         adapter = super().adapter
-        if adapter is self._plain and self._overflows:
+        if adapter is self._stored and self._overflows:
             raise InputError(
                 f"The activations of {self.name} overflow, so it cannot be looked into. Give an earlier --step, "
                 "or train with a lower learning rate in a new folder."
@@ -68,7 +72,7 @@ class Run(SpecNetwork):
         """The weights from just before a run diverged are finite, but their products need not be."""
         sizes: list[float] = []
         taps = [Tap(site, lambda stream: sizes.append(stream.abs().max().item())) for site in self.anatomy.stream]
-        logits = self._plain.forward(Pass(self.encode(self.sample(16)).tokens, taps, at=None))
+        logits = self._stored.forward(Pass(self.encode(self.sample(16)).tokens, taps, at=None))
         assert logits is not None
         return not all(size < _LARGEST_ACTIVATION for size in (*sizes, logits.abs().max().item()))
 
@@ -96,7 +100,15 @@ class Run(SpecNetwork):
         own = without_repeats(own)
         return own, without_repeats(Problems.join([own, other]))[len(own) :]
 
+    def with_weights(self, weights: Weights) -> Network:
+        """Another model of this run's spec."""
+        other = SpecNetwork(self.name, self._own_layout, self.spec.model, weights, "auto", "cpu", self.spec.seed)
+        return other.at_length(self.digits)
+
     def untrained(self) -> Network:
+        spec = self.spec
+        if spec.init:  # Its own first step had been trained already.
+            return self.with_weights(spec.initial_weights())
         start = self.at(0)
         if self.edited and self.spec.model.positions == "learned" and self.adapter.position_embeddings() is None:
             return lesion(start, ["pos"])  # The control must not have positions that the edit took away.
@@ -104,8 +116,8 @@ class Run(SpecNetwork):
 
     def _read(self, step: int | None) -> Weights:
         folder, spec = self._folder, self.spec
-        if step == 0:
-            return initial_weights(spec.parameters, spec.seed, spec.training.embedding_std)
+        if step == 0 and not spec.init:
+            return spec.initial_weights()
         if folder.finished and step in (None, spec.training.steps):
             return folder.read_weights(spec.shapes)
         if step in folder.snapshot_steps():
@@ -119,14 +131,17 @@ class Run(SpecNetwork):
         raise InputError(f"{self.path} has no snapshot at step {step}. Choose from: {kept}.")
 
 
-def open_run(path: Path, step: int | None = None, engine: str = "auto", device: str = "cpu") -> Network:
+def open_run(
+    path: Path, step: int | None = None, engine: str = "auto", device: str = "cpu", edits: Sequence[CodeEdit] = ()
+) -> Network:
     """A trained run, or an imported model, which always runs on the hooked engine on the CPU."""
     folder = RunFolder(path)
     record = folder.read_record()
     device = machine.find_device(device)
     machine.keep_freed_memory()
     if record.trained:
-        return Run(folder, record.name, record.trained, step, engine, device)
+        trained = record.trained.replace(spec=record.trained.spec.with_functions(edits, str(path)))
+        return Run(folder, record.name, trained, step, engine, device)
     if step is not None:
         raise InputError(f"{path} holds an imported model, which has no snapshots. Leave out --step.")
     try:

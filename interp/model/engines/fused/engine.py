@@ -83,8 +83,8 @@ class _Inputs:
 class FusedEngine(Engine):
     name = "fused"
 
-    def __init__(self, spec: ModelSpec, layout: Layout, device: str) -> None:
-        super().__init__(spec, layout, device)
+    def __init__(self, spec: ModelSpec, layout: Layout, device: str, seed: int = 0) -> None:
+        super().__init__(spec, layout, device, seed)
         self._size = count_parameters(self.parameters)
         self._hint_labels = label_count(spec.hint, layout.longest)
 
@@ -201,7 +201,9 @@ class FusedEngine(Engine):
                 loss, gradient = self.gradient(
                     tensors[0], tokens[seed], first, None if labels is None else labels[seed]
                 )
-                self._kernel().update(byref(settings), c_int64(self._size), *map(self._pointer, (*tensors, gradient)))
+                pointers = map(self._pointer, (*tensors, gradient))
+                with optimiser.sparing_the_frozen(tensors[0], gradient):
+                    self._kernel().update(byref(settings), c_int64(self._size), *pointers)
                 loss_sums[seed] += loss
 
         return step

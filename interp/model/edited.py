@@ -1,0 +1,148 @@
+"""A model that an ablation's code has changed: how it is built, and what its parameters turn out to be."""
+
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import torch
+
+from interp.errors import InputError, shorten
+from interp.model import hooked, weights
+from interp.model.code import CodeEdit
+from interp.model.hooked import HookedTransformer
+from interp.model.spec import ModelSpec
+from interp.model.weights import Parameter, Weights
+from interp.task import sampling
+from interp.task.layout import VOCABULARY, Layout
+
+_EMBEDDING, _UNEMBEDDING = "embed.W_E", "unembed.W_U"
+_TRIAL_STD, _JITTER = 0.15, 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class EditedModel:
+    model: HookedTransformer
+    is_tied: bool  # whether its unembedding is a copy of its embedding
+
+    @property
+    def parameters(self) -> dict[str, torch.nn.Parameter]:
+        return {name: own for name, own in self.model.named_parameters() if not (self.is_tied and name == _UNEMBEDDING)}
+
+    @torch.no_grad()
+    def load(self, given: Weights) -> None:
+        """Into the model's own tensors, since an edit's hook may hold one of those directly."""
+        for name, parameter in self.parameters.items():
+            parameter.copy_(given[name])
+        if self.is_tied:
+            self.model.get_parameter(_UNEMBEDDING).copy_(given[_EMBEDDING].T)
+
+    def gradients(self, loss: torch.Tensor) -> Weights:
+        """A parameter that the edit has switched off, or that nothing uses, gets zeros."""
+        named = dict(self.model.named_parameters())
+        live = {name: parameter for name, parameter in named.items() if parameter.requires_grad}
+        found = dict(zip(live, torch.autograd.grad(loss, [*live.values()], materialize_grads=True), strict=True))
+        found = {name: found[name] if name in found else torch.zeros_like(named[name]) for name in named}
+        if self.is_tied:
+            found[_EMBEDDING] = found[_EMBEDDING] + found.pop(_UNEMBEDDING).T
+        return found
+
+
+@torch.inference_mode(False)
+def build(spec: ModelSpec, layout: Layout, seed: int, embedding_std: float = _TRIAL_STD) -> EditedModel:
+    """The stock model with the seed's initial weights, after each edit. What an edit draws follows from the seed."""
+    model = hooked.model_of(spec, layout)
+    hooked.with_weights(model, weights.initial_weights(weights.parameters(spec, layout), seed, embedding_std))
+    stock = [model.get_parameter(name) for name in (_EMBEDDING, _UNEMBEDDING)]
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(seed)
+        for edit in spec.edits:
+            if edit.function is None:
+                raise InputError(f"The function {edit.name} is needed to build this model, and was not given.")
+            edit.check_unchanged()
+            model.register_forward_pre_hook(partial(_check_unchanged, edit))
+            try:
+                returned = edit.function(model)
+            except Exception as error:
+                raise InputError(
+                    f"The edit {edit.name} raised {type(error).__name__}: {shorten(error, 200)}. Mend it."
+                ) from error
+            if isinstance(returned, type(model)) and returned is not model:
+                raise InputError(f"The edit {edit.name} returned another model. Change the one that it is given.")
+    model.setup()  # It lists the hook points of the parts that were swapped in.
+    for point in model.hook_points():
+        for handle in point.fwd_hooks:
+            handle.is_permanent = True  # Otherwise `reset_hooks` would undo the ablation.
+    now = dict(model.named_parameters())
+    untouched = all(now.get(name) is before for name, before in zip((_EMBEDDING, _UNEMBEDDING), stock, strict=True))
+    return EditedModel(model.eval(), spec.tied and untouched)
+
+
+def _check_unchanged(edit: CodeEdit, *_: object) -> None:
+    edit.check_unchanged()
+
+
+@dataclass(frozen=True)
+class Inspection:
+    parameters: dict[str, Parameter]
+    switched_off: frozenset[str]  # The edit has set `requires_grad` to False.
+    causal: bool
+
+
+@lru_cache(maxsize=64)
+@torch.inference_mode(False)
+def inspect(spec: ModelSpec, layout: Layout) -> Inspection:
+    """Builds the model once and tries it, so that an edit which cannot be trained is refused before any work."""
+    edited, names = build(spec, layout, seed=0), " and ".join(edit.name for edit in spec.edits)
+    model, rng = edited.model, sampling.generator(0)
+    if any(parameter.dtype != torch.float32 for parameter in model.parameters()):
+        raise InputError(f"After the edit {names}, some parameters are not float32. Leave their type as it is.")
+    # A path that starts at zero would hide a leak from the future, so every weight is moved a little.
+    edited.load(
+        {name: own + _JITTER * torch.randn(own.shape, generator=rng) for name, own in edited.parameters.items()}
+    )
+    # Row r differs from the last row at every position from r on.
+    length = layout.length - 1
+    tokens = layout.encode(sampling.uniform(layout.arithmetic, layout.digits, 1))[:, :length].repeat(length + 1, 1)
+    changed = torch.ones_like(tokens, dtype=torch.bool).triu()
+    tokens = torch.where(changed & (tokens < layout.arithmetic.base), (tokens + 1) % layout.arithmetic.base, tokens)
+    buffers = [buffer.clone() for buffer in model.buffers()]
+    try:
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            logits, again = model(tokens), model(tokens)
+            model(tokens[:2, : layout.prompt_length])  # as when it writes its own answer
+            model.train()(tokens)
+    except Exception as error:
+        raise InputError(
+            f"After the edit {names}, the model raises {type(error).__name__}: {shorten(error, 200)}. Mend the edit."
+        ) from error
+    if not isinstance(logits, torch.Tensor) or logits.shape != (*tokens.shape, VOCABULARY):
+        raise InputError(
+            f"After the edit {names}, the model gives no logits for its {VOCABULARY} tokens. Mend the edit."
+        )
+    if not torch.allclose(logits, again, atol=1e-5, equal_nan=True):
+        raise InputError(f"After the edit {names}, the model is random even in evaluation. Be random only in training.")
+    if not all(torch.equal(before, now) for before, now in zip(buffers, model.buffers(), strict=False)):
+        raise InputError(
+            f"After the edit {names}, training changes a buffer, as BatchNorm does, and a run stores only parameters. "
+            "Use a part that keeps no running state."
+        )
+    return Inspection(
+        parameters={name: Parameter(tuple(own.shape), "edited") for name, own in edited.parameters.items()},
+        switched_off=frozenset(name for name, own in edited.parameters.items() if not own.requires_grad),
+        causal=torch.allclose(logits[~changed], logits[-1].expand_as(logits)[~changed], atol=1e-4, equal_nan=True),
+    )
+
+
+def parameters(spec: ModelSpec, layout: Layout) -> dict[str, Parameter]:
+    """Of any spec, with or without edits."""
+    return inspect(spec, layout.longest).parameters if spec.edits else weights.parameters(spec, layout)
+
+
+def is_causal(spec: ModelSpec, layout: Layout) -> bool:
+    """An edit may lift the mask, or put one back, so this is found by trying."""
+    return inspect(spec, layout.longest).causal if spec.edits else spec.causal
+
+
+def initial_weights(spec: ModelSpec, layout: Layout, seed: int, embedding_std: float) -> Weights:
+    if not spec.edits:
+        return weights.initial_weights(weights.parameters(spec, layout), seed, embedding_std)
+    return {name: own.detach() for name, own in build(spec, layout, seed, embedding_std).parameters.items()}

@@ -1,0 +1,60 @@
+"""How long a study's analyses will take, from the size of each run and the speed of this machine."""
+
+import time
+from collections.abc import Sequence
+
+from interp import machine
+from interp.analysis.circuits.circuit import count_parts
+from interp.report import reports
+from interp.runs.fitting import Job
+from interp.study.folder import StudyFolder
+from interp.study.outcomes import MOST_PARTS
+from interp.study.plan import Plan
+from interp.study.scores import Scoring
+from interp.subjects.networks.models import SpecNetwork
+from interp.training import cost
+from interp.training.recipes import RunSpec
+
+_PROBLEMS, _TIMED_SHAPES = 256, 8
+# Each stage costs about this many passes over those problems. They were fitted to runs of 3 to 10 digits and 1 to 4
+# layers, and are right to within a factor of two or three: a model that fails takes longer to judge.
+_SCORES, _VERDICT, _FIGURES, _FOR_EACH_PART = 100, 400, 1000, 3
+
+
+def analysis_seconds(folder: StudyFolder, plan: Plan, jobs: Sequence[Job], scores_only: bool) -> float:
+    """Of one core, for those of these runs whose outcome is not stored."""
+    done = {
+        task.path
+        for task, _ in reports.examinations(folder, plan)
+        if task.stored() or (scores_only and Scoring(task.run).stored())
+    }
+    wanted, total = {job.path for job in jobs} - done, 0.0
+    timed: dict[tuple[object, ...], tuple[float, int]] = {}  # by shape: seconds for each unit of arithmetic, and parts
+    for number, cell in enumerate(plan.cells):
+        spec, model = cell.spec, cell.spec.model
+        work, shape = (
+            cost.flops(spec) / spec.training.batch_size,
+            (spec.task.digits, model.layers, model.heads, model.d_model),
+        )
+        for seed in (seed for seed in plan.seeds if folder.run(cell, seed).path in wanted):
+            if shape not in timed and len(timed) < _TIMED_SHAPES:
+                seconds, parts = _one_pass(spec)
+                timed[shape] = seconds / work, parts
+            pace, parts = timed.get(shape) or max(timed.values(), key=lambda each: each[1])
+            passes = _SCORES + (0 if scores_only else _VERDICT)
+            if not scores_only and reports.is_detailed(plan, number, seed):
+                passes += _FIGURES + (_FOR_EACH_PART * parts if parts <= MOST_PARTS else 0)
+            total += passes * pace * work
+    return total
+
+
+def _one_pass(spec: RunSpec) -> tuple[float, int]:
+    """The seconds that it takes an untrained model, and how many parts its circuit would be chosen from."""
+    network = SpecNetwork("untrained", spec.task.layout, spec.model, spec.initial_weights(), "auto")
+    encoded, seconds = network.encode(network.sample(_PROBLEMS)), []
+    with machine.cpu_threads(1):
+        for _ in range(3):
+            start = time.perf_counter()
+            network.run(encoded)
+            seconds.append(time.perf_counter() - start)
+    return min(seconds) * _PROBLEMS / len(encoded), count_parts(network)

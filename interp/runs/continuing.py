@@ -1,0 +1,46 @@
+"""Starting a new run from the weights of a finished one."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from interp.errors import InputError, choose, normal_name
+from interp.model.weights import Weights
+from interp.training.recipes import SECTIONS, Init, RunSpec, build_spec
+
+
+def checksum(weights: Weights) -> str:
+    digest = hashlib.sha256()
+    for name, weight in sorted(weights.items()):
+        digest.update(name.encode() + weight.contiguous().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def continued_spec(base: RunSpec, settings: Mapping[str, Any], init: Init, seed: int) -> RunSpec:
+    """The base's settings, with these laid over them. Naming a recipe brings all of that recipe's own."""
+    known = [key for section in SECTIONS.values() for key in section.model_fields]
+    given = {choose("setting", key, known): value for key, value in settings.items()}
+    inherited = dict(base.task) | dict(base.model)
+    inherited |= {"freeze": base.training.freeze} if "recipe" in given else dict(base.training)
+    if isinstance(digits := given.get("digits"), int):  # Limits that were set for the base's length give way.
+        inherited["max_digits"] = max(digits, base.task.max_digits) if base.task.max_digits else None
+        inherited["min_digits"] = min(digits, base.task.min_digits) if base.task.min_digits else None
+    spec = build_spec(inherited | given, []).replace(seed=seed, init=init)
+    for key, old in base.model:
+        if (new := getattr(spec.model, key)) != old:
+            raise InputError(
+                f"A run that starts from {init.run} keeps its architecture, so {key} cannot be {new} in place of "
+                f"{old}. Leave out --{normal_name(key)}, or train from the start."
+            )
+    return spec
+
+
+def starting_weights(base: Weights, spec: RunSpec) -> Weights:
+    """A table with a row for each position is cut to a shorter task, or gets new random rows for a longer one."""
+    weights = spec.initial_weights()
+    for name, weight in weights.items():
+        if name not in base or base[name].dim() != weight.dim():
+            raise InputError(f"The base run has no parameter like {name}. Keep its lengths, or train from the start.")
+        shared = tuple(slice(min(sizes)) for sizes in zip(weight.shape, base[name].shape, strict=True))
+        weight[shared] = base[name][shared]
+    return weights
