@@ -3,7 +3,7 @@ PYTHON ?= python3
 STUDY ?= quick
 BIN := .venv/bin
 
-.PHONY: study test lint bench test-cluster test-lens4
+.PHONY: study test lint bench notebooks test-cluster test-lens4
 
 study: .venv/.installed
 	$(BIN)/interp study $(STUDY)
@@ -19,6 +19,9 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed
 	$(BIN)/python -m benchmarks $(ONLY)
+
+notebooks: .venv/.installed-dev
+	$(BIN)/python notebooks/refresh.py
 
 test-cluster: .venv/.installed-dev
 	tests/with-slurm.sh $(BIN)/pytest -m cluster

@@ -57,3 +57,17 @@ def test_a_format_2_run_opens_with_its_checksums_and_lengths():
     expected = json.loads((DATA / "format-2/expected.json").read_text())["sealed"]
     torch.testing.assert_close(run.logits(run.tokens("4747+58"))[0, -2], torch.tensor(expected), atol=1e-4, rtol=0)
     assert (run.history["step"].tolist(), run.at(20).step) == ([20, 40], 20)
+
+
+def test_format_3_opens_with_its_edit_its_frozen_weights_and_its_base(tmp_path, verdicts_only):
+    samples = shutil.copytree(DATA / "format-3", tmp_path / "samples")
+    expected, edit = json.loads((samples / "expected.json").read_text()), f"{samples}/edit.py:halve_the_embedding"
+    study = interp.load_study(samples / "study", edit=edit)
+    base, tuned = study.run("halved"), interp.load_run(samples / "tuned", edit=edit)
+    for name, run in {"base": base, "tuned": tuned}.items():
+        logits = run.logits(run.tokens("47+58"))[0, -2]
+        torch.testing.assert_close(logits, torch.tensor(expected[name]), atol=1e-4, rtol=0)
+    assert same_weights(tuned.at(0).weights, base.weights)
+    assert tuned.spec.training.freeze == ("embed",)
+    assert study.table["depth_2"].notna().all()
+    assert not interp.write_report(samples / "study", edit=edit, jobs=1).failed

@@ -106,7 +106,7 @@ def _continuing_job(
     spec = continuing.continued_spec(base.spec, settings, init, seed)
     changed = {key: new for key, (_, new) in base.spec.differences(spec).items() if key != "init"}
     at_step = {"from": base.step} if base.step != base.spec.training.steps else {}
-    name = f"{'+'.join(base.ablations) or 'baseline'}, fine-tuned"
+    name = f"fine-tuned {'+'.join(base.ablations) or 'baseline'}"
     path = _folder(f"{folder}_fine-tuned", at_step | changed)
     return Job(spec, path, name, base.ablations, continuing.starting_weights(weights, spec))
 

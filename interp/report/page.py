@@ -62,15 +62,15 @@ def _asset(name: str) -> str:
 
 
 def result_page(result: Result) -> str:
-    """Its main figure follows the first sentence, or the worked sum that the first sentences lead up to."""
-    has_a_sum = len(result.summary) > 2 and "\n" in result.summary[2]
+    """Its main figure follows the first sentence, or the worked sum or program that the first sentences lead up to."""
+    set_out = [place for place, text in enumerate(result.summary[:3]) if "\n" in text]
     return render(
         "result.html",
         {"charts": charts(result, shown_charts(result))},
         title=result.title,
         about=result.about,
         summary=result.summary,
-        lead_length=3 if has_a_sum else 1,
+        lead_length=1 + max(set_out, default=0),
         leading=leading_tables(result),
         details=further_details(result),
         tables=evidence_tables(result),

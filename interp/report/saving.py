@@ -55,7 +55,7 @@ def save(result: Result, path: Path, part: str | None, overwrite: bool, size: Si
         case ".html":
             content = result_page(result)
         case suffix:
-            content = _image(result.figure(part), suffix[1:], size)
+            content = image(result.figure(part), suffix[1:], size)
     files.write_atomically(path, content)
 
 
@@ -74,13 +74,14 @@ def _find_chrome() -> str:
     return str(found)
 
 
-def _image(figure: Figure, kind: str, size: Size | None) -> bytes:
+def image(figure: Figure, kind: str, size: Size | None = None, scale: int = 2) -> bytes:
+    """A PNG has `scale` dots each way for every pixel of its size."""
     import kaleido
 
     sizes = figure.layout.meta or {}
     width, height = size or (sizes.get("max_width", max(_IMAGE_WIDTH, sizes.get("min_width", 0))), figure.layout.height)
     figure.update_layout(width=width, height=height)
-    options = {"format": kind, "width": width, "height": height, "scale": 2 if kind == "png" else 1}
+    options = {"format": kind, "width": width, "height": height, "scale": scale if kind == "png" else 1}
     # Unless told otherwise, kaleido fetches MathJax from the network.
     chrome = _find_chrome()
     try:

@@ -33,7 +33,7 @@ def stories(summaries: Sequence[CellSummary], colours: dict[str, str]) -> list[d
                 "name": first.cell.marked_name,
                 "colour": colours[variant],
                 "aids": first.cell.aids,
-                "change": _change(first),
+                "change": _change(first, len(by_variant) > 1),
                 "bars": [_bar(cell) for cell in cells],
                 "paragraphs": _paragraphs(cells),
                 "is_a_control": is_a_control,
@@ -62,14 +62,15 @@ def _typical_seed(summary: CellSummary) -> int:
     return min(scores, key=lambda place: abs(scores[place] - median(scores.values())), default=0)
 
 
-def _change(summary: CellSummary) -> str:
+def _change(summary: CellSummary, has_others: bool) -> str:
     """What was removed, and the exact differences where that is not all."""
     baseline = summary.baseline
     if baseline is None:
         without = f" It was trained without {joined(summary.cell.removes)}." if summary.cell.removes else ""
         model = summary.cell.spec.model
         size = f"{counted(model.layers, 'layer')}, with {counted(model.heads, 'attention head')} in each"
-        return f"This is the model that the others are compared with. It has {size}.{without}"
+        size = "" if summary.cell.setting.keys() & {"layers", "heads"} else f" It has {size}."
+        return f"This is the model{' that the others are compared with' if has_others else ''}.{size}{without}"
     removes = [part for part in summary.cell.removes if part not in baseline.cell.removes]
     changed = baseline.cell.spec.differences(summary.cell.spec)
     differences = joined(
@@ -112,7 +113,11 @@ def _paragraphs(cells: Sequence[CellSummary]) -> list[dict[str, Any]]:
         judged = zip(summary.cell.expect, summary.predictions(plain_words=True), strict=True)
         said = {"text": " ".join(_sentences(summary)), "predictions": [_prediction(*pair, summary) for pair in judged]}
         by_text.setdefault(str(said), said | {"labels": []})["labels"].append(_label(summary))
-    return [paragraph | {"label": joined(paragraph["labels"])} for paragraph in by_text.values()]
+    return [paragraph | {"label": _listed(paragraph["labels"])} for paragraph in by_text.values()]
+
+
+def _listed(labels: Sequence[str]) -> str:
+    return "; ".join(labels) if "," in labels[0] else joined(labels)
 
 
 def _sentences(summary: CellSummary) -> Iterator[str]:
@@ -142,6 +147,10 @@ def _lengths(summary: CellSummary) -> str | None:
         return f"on {seeds}, it fails even lengths that it was trained on"
     if cause == "none":
         return f"on {seeds}, it holds up to {task.layout.longest.digits} digits, the longest tried"
+    if all(run["holds_up_to"] == task.layout.longest.digits for run in runs if run["length_cause"] == cause):
+        return (
+            f"on {seeds}, it holds up to {task.layout.longest.digits} digits, except on sums that were built to be hard"
+        )
     return f"on {seeds}, it fails on longer sums: {CLAIMS[cause]}"
 
 

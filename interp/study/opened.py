@@ -30,11 +30,7 @@ class StoredStudy:
         """A row for each run."""
         try:
             return pd.read_csv(
-                self._folder.results,
-                dtype=dict.fromkeys(_TEXTS, str),
-                keep_default_na=False,
-                na_values=[""],
-                float_precision="round_trip",
+                self._folder.results, dtype=dict.fromkeys(_TEXTS, str), keep_default_na=False, na_values=[""]
             )
         except (OSError, ValueError):
             raise InputError(

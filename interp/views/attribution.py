@@ -36,8 +36,8 @@ def show(network: Network, found: Attribution) -> Result:
     if found.largest_error is None:
         why = (
             "This model's logits cannot be split among its parts: it normalises what each part writes (post-norm), "
-            "soft-caps its logits, keeps positions out of the stream, or is no HookedTransformer. "
-            "Use patching instead."
+            "soft-caps its logits, keeps positions out of the stream, was changed by an ablation's code, or is no "
+            "HookedTransformer. Use patching instead."
         )
         return Result(title, [why], tables, data)
     grid = found.table.pivot_table("logit", "component", "column", sort=False)

@@ -13,7 +13,7 @@ CAUSES = {
     "place-confusion": "it mixes up the places of some digits",
     "column-mixup": "it adds digits from the wrong columns",
     "carry": "it gets carries wrong",
-    "unlearned-column": "it never learned a column",
+    "unlearned-column": "it never learned one of the columns",
     "malformed": "it writes no well-formed number",
     "unfinished": "its reply stops before the answer",
     "exception": "it raises an exception",
@@ -31,7 +31,7 @@ SYMBOLS = {
     "L\\d+N\\d+": "L0N5 is neuron 5 of the MLP in layer 0.",
     "at [abs]\\d": '"At s2" means at that token, where the model is about to write the next one.',
     "L\\d+ (?:mid|post)": "L0 mid and L0 post are the residual stream after layer 0's attention and after its MLP.",
-    "mod(?:ulo)? \\d+": "mod 9 is the remainder after dividing by 9.",
+    "mod(?:ulo)? \\d+": "mod gives the remainder after dividing, so 23 mod 9 is 5.",
     "columns? \\d": "Columns count from 0, which is the ones.",
     "teacher[- ]forc(?:ed|ing)": (
         "Teacher-forced means that the model reads the true answer, as in training, in place of its own."

@@ -111,6 +111,8 @@ def show_together(runs: Sequence[Run], found: Sequence[Timeline]) -> Result:
         for name, run, each in zip(names, runs, found, strict=True)
     ).astype({"steps_to_99": "Int64"})
     summary = [sentence for name, each in zip(names, found, strict=True) for sentence in findings(each, name)]
+    if any(run.spec.init for run in runs):
+        summary.append("These sentences count a fine-tuned run's own steps, and the figures also count its base's.")
     tables = {"history": history, "alignment": alignment, "runs": ends}
     return Result(f"{len(runs)} runs through training", summary, tables, dict(tables), charts, ("history", "alignment"))
 

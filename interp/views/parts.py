@@ -44,6 +44,6 @@ _PARTS = {
 
 def check_part(command: str, kind: Literal["table", "figure"], part: str) -> None:
     """With --by, a part's name goes on after a comma, with its group."""
-    names = _PARTS[command][kind == "figure"].split()
+    names = [name.replace("-by-", " by ") for name in _PARTS[command][kind == "figure"].split()]
     if not any(fnmatchcase(normal_name(part.partition(",")[0]), normal_name(name)) for name in names):
         raise InputError(f"interp {command} has no {kind} {shorten(part)!r}. Choose from: {', '.join(names)}.")

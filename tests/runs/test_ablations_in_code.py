@@ -89,14 +89,13 @@ def test_a_run_is_not_scored_once_a_variable_that_its_hook_reads_has_changed(tmp
             analysis(run)
 
 
-def test_each_analysis_either_runs_or_names_the_site_that_the_edit_took_away(tmp_path):
+def test_a_swapped_block_gets_every_analysis_that_its_sites_allow(tmp_path):
     run = interp.train(own.NO_RESIDUAL, out=tmp_path / "run", **TINY)
-    for analysis in (interp.explain, interp.attention_map, interp.carry_breakdown, interp.timeline, interp.influence):
+    for analysis in (interp.explain, interp.attention_map, interp.carry_breakdown, interp.timeline, interp.patch):
         assert analysis(run).summary
     assert interp.evaluate(interp.lesion(run, "L0H0")).problems
-    for analysis in (interp.probe, interp.attribution):
-        with pytest.raises(InputError, match="no-residual"):
-            analysis(run)
+    assert set(interp.probe(run, features="carry-in", problems=200).table["site"]) == {"L0 post", "L1 post"}
+    assert "cannot be split" in interp.attribution(run).summary[0]
     assert interp.write_report(run).report
 
 

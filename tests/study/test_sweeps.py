@@ -8,6 +8,7 @@ import interp
 from interp import InputError
 from interp.runs.fitting import Job
 from interp.study.scores import Scoring, scores
+from interp.views.parts import check_part
 
 pytestmark = pytest.mark.usefixtures("verdicts_only")
 EXPECT = {"accuracy": [0, 1], "cause": "carry"}
@@ -39,6 +40,7 @@ def test_scores_only_gives_the_table_and_its_figures_and_a_report_adds_the_rest(
     table = interp.load_study(tmp_path).table
     assert (table["variant"].tolist(), table["cause"].isna().all()) == (["NA"] * 8, True)
 
+    check_part("report", "figure", "column_1 by layers")
     line = next(trace for trace in scored.figure("column_1 by layers").data if trace.name == "heads 2")
     by_layers = [table.query(f"heads == 2 and layers == {layers}")["column_1"].tolist() for layers in (1, 2)]
     assert line.y == pytest.approx([fmean(values) for values in by_layers], abs=1e-4)

@@ -52,7 +52,7 @@ def base_and_tuned(networks: Sequence[Network]) -> tuple[Run, Run] | None:
 def fine_tuning(base: Run, tuned: Run) -> FineTuning:
     problems, start, end = tuned.sample(_PROBLEMS), tuned.at(0).weights, tuned.weights
     names_by_part: dict[str, list[str]] = {}
-    for name in end:
+    for name in tuned.spec.parameters:
         names_by_part.setdefault(_part_of(name), []).append(name)
     changes = []
     for part, names in names_by_part.items():

@@ -87,7 +87,8 @@ function player(run, place, operands, view) {
   const without = [...cuts].map((part) => partInWords(part, problem.roles)).join("; ");
   card.append(element(
     "div", "",
-    element("div", "answered", element("div", "scroll", table), element("span", `outcome ${outcome === "right" ? "confirmed" : "refuted"}`, outcome)),
+    element("div", "scroll", table),
+    element("span", `outcome ${outcome === "right" ? "confirmed" : "refuted"}`, outcome),
     circuit,
     fold(mapsId, "Attention maps, and whole parts", () => maps(spec, answer, cuts), view.toggled.includes(mapsId)),
     without && element("p", "caption cuts", `You have cut ${without}.`),

@@ -37,6 +37,8 @@ _HOOKS = {
     Kind.STREAM_OUT: "blocks.{}.hook_resid_post",
     Kind.FINAL_SCALE: "ln_final.hook_scale",
 }
+# A block that an ablation swapped in may lack those hook points, but these modules' own outputs are the same things.
+_MODULES = {Kind.ATTENTION: "blocks.{}.attn", Kind.MLP: "blocks.{}.mlp", Kind.STREAM_OUT: "blocks.{}"}
 _OF_HEADS = {Kind.VALUE, Kind.SCORES, Kind.PATTERN, Kind.HEAD}
 _HEAD_BEFORE_POSITION = (Kind.SCORES, Kind.PATTERN)
 # These normalise what each sub-layer writes, which no config flag shows.
@@ -115,12 +117,15 @@ class HookedAdapter(Adapter):
                 self.model.cfg.attention_dir = "bidirectional"
             # The input shares its hook with the first layer's stream, and comes before it.
             for tap in sorted(taps, key=lambda tap: tap.site.kind is not Kind.INPUT):
-                handles.append(_hook_point(self.model, tap.site).register_forward_hook(partial(_on_output, tap)))
+                handles.append(self._point(tap.site).register_forward_hook(partial(_on_output, tap)))
             yield
         finally:
             self.model.cfg.attention_dir = direction
             for handle in handles:
                 handle.remove()
+
+    def _point(self, site: Site) -> Any:
+        return _hook_point(self.model, site)
 
     def token_embeddings(self) -> Float[Tensor, "token d_model"] | None:
         return self.model.W_E.detach()
@@ -172,19 +177,25 @@ class CodeAdapter(HookedAdapter):
             for kind in _HOOKS
             for layer in (range(anatomy.layers) if "{}" in _HOOKS[kind] else [None])
         ]
-        names = dict(model.named_modules(remove_duplicate=False))
-        taps = [
-            Tap(site, partial(lambda site, activation: shapes[site].append(activation.shape), site))
+        modules = dict(model.named_modules(remove_duplicate=False))
+        self._names = {
+            site: name
             for site in sites
-            if _HOOKS[site.kind].format(site.layer) in names
-        ]
+            for table in (_MODULES, _HOOKS)  # A hook point wins.
+            if site.kind in table and (name := table[site.kind].format(site.layer)) in modules
+        }
+
+        def note(site: Site, activation: Tensor) -> None:
+            shapes[site].append(getattr(activation, "shape", ()))
+
+        taps = [Tap(site, partial(note, site)) for site in self._names]
         with torch.no_grad():
             self.forward(Pass(example, taps, at=None))
         widths = {Kind.HEAD: anatomy.heads, Kind.PATTERN: anatomy.heads, Kind.NEURON: anatomy.mlp_width}
+        widths |= dict.fromkeys(_MODULES, anatomy.width)
         lost = {site.kind for site in sites if len(shapes[site]) != 1}
-        lost |= {
-            site.kind for site in sites if site.kind in widths.keys() - lost and shapes[site][0][2] != widths[site.kind]
-        }
+        checked = widths.keys() - lost
+        lost |= {site.kind for site in sites if site.kind in checked and shapes[site][0][2:3] != (widths[site.kind],)}
         lost |= _OF_HEADS if lost & _OF_HEADS else set()
         self._found = replace(anatomy, causal=causal, kinds=anatomy.kinds - lost, can_lift_mask=False)
 
@@ -194,6 +205,9 @@ class CodeAdapter(HookedAdapter):
 
     def _needs_the_whole_pass(self) -> bool:
         return True
+
+    def _point(self, site: Site) -> Any:
+        return self.model.get_submodule(self._names[site.whole])
 
     def token_embeddings(self) -> Float[Tensor, "token d_model"] | None:
         return super().token_embeddings() if hasattr(self.model.embed, "W_E") else None

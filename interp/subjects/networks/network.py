@@ -196,7 +196,8 @@ class Network(Adder):
     def read(self, encoded: Shown, sites: Sequence[Site], at: Sequence[int] | None = None) -> dict[Site, Activation]:
         """Activations alone, so the pass ends at the last layer that is read."""
         if not sites:
-            raise InputError(f"Nothing that this needs was found in {self.name}. Name its blocks in import_model.")
+            fix = "Keep the model's hook points in your edit" if self.has_code else "Name its blocks in import_model"
+            raise InputError(f"Nothing that this needs was found in {self.name}. {fix}.")
         recorder = _Recorder(self, sites, at, len(encoded))
         needs_the_end = Site(Kind.FINAL_SCALE) in sites
         stop = None if needs_the_end else 1 + max(site.layer or 0 for site in sites)
