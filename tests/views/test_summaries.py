@@ -32,7 +32,7 @@ def assert_drawn(sentences, values):
 # For each analysis: which of its sentences quote which of its figures.
 CASES = {
     "evaluate": (interp.evaluate, slice(1), ["accuracy"]),
-    "carry-breakdown": (interp.carry_breakdown, slice(-1, None), ["depth"]),
+    "carry-breakdown": (interp.carry_breakdown, slice(4, 6), ["depth"]),
     "explain": (interp.explain, slice(4, 5), ["where"]),
     "attention-map": (interp.attention_map, slice(None), ["alignment"]),
     "probe": (lambda run: interp.probe(run, features="carry-in", problems=600), slice(1), ["carry-in"]),
