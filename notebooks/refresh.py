@@ -17,6 +17,7 @@ from interp.report.saving import image
 
 MOST_BYTES = 1_000_000
 _PLOTLY = "application/vnd.plotly.v1+json"
+_WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def refresh(path: Path) -> None:
@@ -24,6 +25,7 @@ def refresh(path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:  # No run that was trained earlier is reused.
         NotebookClient(notebook, record_timing=False, resources={"metadata": {"path": folder}}).execute()
     notebook.metadata.language_info = {"name": "python"}
+    notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [_static(output) for output in cell.outputs if not _is_a_progress_bar(output)]
@@ -34,7 +36,7 @@ def refresh(path: Path) -> None:
 
 
 def _is_a_progress_bar(output: NotebookNode) -> bool:
-    return output.get("name") == "stderr"
+    return output.get("name") == "stderr" or _WIDGET in output.get("data", {})
 
 
 def _static(output: NotebookNode) -> NotebookNode:
