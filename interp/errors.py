@@ -10,6 +10,10 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause and the fix."""
 
 
+class DoesNotApply(InputError):
+    """An analysis has no meaning for this task or model. The message says why, in one sentence."""
+
+
 class TrainingError(RuntimeError):
     """Training could not finish, for example because the loss stopped being finite."""
 

@@ -15,7 +15,7 @@ import torch
 from interp.model.spec import ModelSpec
 from interp.model.weights import parameters
 from interp.subjects.networks.models import SpecNetwork
-from interp.task.layout import TaskSpec
+from interp.task.spec import TaskSpec
 
 A1, A0, PLUS, B1, B0, EQUALS, S2, S1, S0 = range(9)
 # The stream: ten position flags, these features, then a flag for each digit that may be written.

@@ -10,9 +10,8 @@ from interp.model.engines import ENGINES, can_run
 from interp.model.spec import ModelSpec
 from interp.model.weights import flatten, initial_weights
 from interp.task.arithmetic import DECIMAL
-from interp.task.hints import Hint
-from interp.task.layout import TaskSpec
 from interp.task.problems import Problems
+from interp.task.spec import Hint, TaskSpec
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"

@@ -141,11 +141,15 @@ def influence(
     adder: o.Adder = None,
     batched: o.Batched = False,
     problems: o.Problems = None,
+    operation: o.Operation = None,
+    base: o.Base = None,
     *,
     which: o.Which,
     output: Output,
 ) -> None:
     """Which operand digits change which answer digits. --out draws the map."""
     with _opened(run, adder, which) as (opened, length):
-        result = interp.influence(opened, digits=length, problems=problems, batched=batched)
+        result = interp.influence(
+            opened, digits=length, problems=problems, batched=batched, operation=operation, base=base
+        )
     output.show(result)

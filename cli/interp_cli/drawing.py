@@ -75,10 +75,13 @@ def breakdown(result: Any, console: Console) -> RenderableType:
         return Group()
     if "groups" in keys:
         return _bars(f"Accuracy by {keys['by']}", [(row["value"], row) for row in keys["groups"]], console)
+    from interp.views.result import in_its_words
     from interp.views.words import column_names
 
-    names = column_names([row["column"] for row in keys["by_column"]])
-    by_depth = _bars("Accuracy by carry depth", [(row["depth"], row) for row in keys["by_depth"]], console)
+    names = [in_its_words(result, name) for name in column_names([row["column"] for row in keys["by_column"]])]
+    by_depth = _bars(
+        in_its_words(result, "Accuracy by carry depth"), [(row["depth"], row) for row in keys["by_depth"]], console
+    )
     return Group(by_depth, _bars("Right digits by column", list(zip(names, keys["by_column"], strict=True)), console))
 
 

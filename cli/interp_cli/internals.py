@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import interp
-from interp.errors import choose
+from interp.errors import DoesNotApply, choose
 from interp_cli import drawing
 from interp_cli import options as o
 from interp_cli.output import Output, no_effect
@@ -81,7 +81,15 @@ def patch(
     for option, is_given in {"--qkv": qkv, "--travel": travel != 1, "--neuron": neuron}.items():
         if is_given and "activations" not in chosen:
             no_effect(option, "--method activations")
-    output.show(combine(f"Interventions on {model.name}", {name: methods[name]() for name in chosen}))
+    results, reasons = {}, []
+    for name in chosen:
+        try:
+            results[name] = methods[name]()
+        except DoesNotApply as reason:
+            if method:
+                raise
+            reasons.append(str(reason))
+    output.show(combine(f"Interventions on {model.name}", results, reasons))
 
 
 def scale(

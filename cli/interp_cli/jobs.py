@@ -52,6 +52,8 @@ def train(
         list[str] | None, Option(help="no-pos, no-mask, one-layer, no-mlp, no-layernorm, or FILE.py:NAME. Repeatable.")
     ] = None,
     recipe: Annotated[str | None, Option(help="fast (the default) or textbook.")] = None,
+    operation: o.Operation = None,
+    base: o.Base = None,
     digits: Annotated[int | None, Option(help="Digits per operand, 1 to 64. By default 3.")] = None,
     order: Annotated[str | None, Option(help="ones-first (the default) or highest-first.")] = None,
     layers: Annotated[int | None, Option(help="By default 2.")] = None,
@@ -78,16 +80,16 @@ def train(
     settings = o.given(
         recipe=recipe, digits=digits, order=order, layers=layers, heads=heads, d_model=d_model, d_mlp=d_mlp, steps=steps
     )
-    settings |= o.given(freeze=freeze)
+    settings |= o.given(operation=operation, base=base, freeze=freeze)
     own_options = ["ablations", "seed", "device", "engine", "out", "init", "progress"]
     settings |= _settings("--set", set_, [*settings, *own_options])
     if edit and not init:
         raise interp.InputError(
             f"--edit only opens the run of --init. To train with that code, give --ablation {edit[0]}."
         )
-    base = o.Which(edit=edit).open(init) if init else None
+    start = o.Which(edit=edit).open(init) if init else None
     with stdout_to_stderr():
-        run = interp.train(ablation or (), seed=seed, device=device, engine=engine, out=out, init=base, **settings)
+        run = interp.train(ablation or (), seed=seed, device=device, engine=engine, out=out, init=start, **settings)
     Output(as_json, evidence=evidence).show(interp.evaluate(run), run=str(run.path), steps=run.step)
     code = "".join(f" --edit {target}" for target in [*(ablation or ()), *(edit or ())] if ".py:" in target.lower())
     tell(f"The run is in {run.path}. Next: interp explain {run.path}{code}")
@@ -98,7 +100,7 @@ def study(
         str,
         Argument(
             metavar="[PRESET | FILE.toml]",
-            help="quick, textbook, cascades, positions, rescue, lengths, or a study file.",
+            help="quick, textbook, cascades, positions, rescue, lengths, subtraction, holes, grokking, or a file.",
         ),
     ] = "quick",
     out: Annotated[Path | None, Option(help="The study folder. By default under studies/.")] = None,

@@ -46,7 +46,12 @@ Edit = Annotated[
 Device = Annotated[str, Option(help="auto (CUDA when present, else CPU), cpu, cuda, cuda:N or mps.")]
 Engine = Annotated[str, Option(help="auto, fused (C, fastest on a CPU), stacked (torch) or hooked (TransformerLens).")]
 Jobs = Annotated[int | None, Option(help="Worker processes. By default one per core, or per GPU.")]
-Problems = Annotated[int | None, Option(help="How many problems to use, up to 10,000.")]
+Problems = Annotated[
+    str | None,
+    Option(metavar="N|FILE", help="How many problems to use, up to 10,000; or a file with one on each line."),
+]
+Operation = Annotated[str | None, Option(help="add (the default), subtract or modular.")]
+Base = Annotated[int | None, Option(help="From 2 to 1,000, and by default 10. For modular, it is the modulus.")]
 Exhaustive = Annotated[bool, Option("--exhaustive", help="Score every problem, up to 3 digits.")]
 
 Source = Annotated[
@@ -74,7 +79,7 @@ def _for_files(help: str, *names: str, metavar: str | None = None) -> Any:
 
 @dataclass(frozen=True)
 class Reading:
-    """The options that say how to read a file."""
+    """The options that say how to read a file. The last two are for a function as well."""
 
     a: Annotated[str | None, _for_files("The column of the first operand, or its dotted path.", "--a")] = None
     b: Annotated[str | None, _for_files("The column of the second operand.", "--b")] = None
@@ -91,6 +96,8 @@ class Reading:
     skip_other: Annotated[bool, _for_files("Skip what is no sum of two whole numbers.", "--skip-other")] = False
     pattern: Annotated[str | None, _for_files("For a log: a template like '{a} + {b} = {prediction}'.")] = None
     sheet: Annotated[str | None, _for_files("Which sheet of a workbook, or list of records in JSON.")] = None
+    operation: Operation = None
+    base: Base = None
 
 
 @dataclass(frozen=True)

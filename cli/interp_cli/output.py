@@ -63,8 +63,7 @@ def stdout_to_stderr() -> Iterator[None]:
 
 def print_result(result: "Result", draw: Drawing | None = None, with_evidence: bool = False) -> None:
     """The answer comes first."""
-    from interp.views import glossary
-    from interp.views.result import evidence_tables, full_title, further_details, leading_tables
+    from interp.views.result import evidence_tables, full_title, further_details, leading_tables, symbols_explained
 
     console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
 
@@ -87,7 +86,7 @@ def print_result(result: "Result", draw: Drawing | None = None, with_evidence: b
     if with_evidence:
         say(["", *details])
         tabulate(tables)
-    notes = glossary.explained([*result.summary, *(details if with_evidence else ())], glossary.SYMBOLS)
+    notes = symbols_explained(result, [*result.summary, *(details if with_evidence else ())])
     if not with_evidence and (details or tables):
         notes.append("For the evidence, add --evidence.")
     say([f"\n{' '.join(notes)}"] if notes else [], "dim")

@@ -26,6 +26,7 @@ from interp.analysis.internals.pairs import given_pairs
 from interp.analysis.internals.probe_tasks import FEATURES, Labeller
 from interp.api.arguments import OneOrMore, TypedSum, TypedSums
 from interp.api.public import public
+from interp.api.samples import Wanted, with_sample
 from interp.api.sources import Model, Source, as_network, as_subject, listed
 from interp.errors import InputError
 from interp.subjects.functions import AddFunction
@@ -55,7 +56,7 @@ def carry_breakdown(
     source: Source,
     *,
     digits: int | None = None,
-    problems: int | None = None,
+    problems: Wanted = None,
     exhaustive: bool = False,
     calls: int | None = None,
     sums_below: int | None = None,
@@ -68,12 +69,13 @@ def carry_breakdown(
     of `digits`, at most `calls` of them, only those with `sums_below` a limit, and in lists if `batched`.
     `reading` says how to read a file or DataFrame: `a`, `b`, `problem` and `prediction` name columns;
     `reversed`, `extract` and `decimal` say how the answers are written; `where`, `skip_other`, `sheet` and
-    `pattern` choose the rows; and `by` splits them.
+    `pattern` choose the rows; and `by` splits them. A file and a function both take an `operation` and a `base`.
+    `problems` is how many to ask, or your own: a list, or a file with one on each line.
     """
     asking = {"digits": digits, "calls": calls, "sums_below": sums_below, "batched": batched}
 
     def analyse(subject: Subject) -> Result:
-        return breakdown_view.show(breakdown.carry_breakdown(observe(subject, problems, exhaustive)))
+        return breakdown_view.show(breakdown.carry_breakdown(observe(*with_sample(subject, problems), exhaustive)))
 
     return analysed(as_subject(source, asking, reading), analyse)
 
@@ -83,7 +85,7 @@ def explain(
     source: Source,
     *,
     digits: int | None = None,
-    problems: int | None = None,
+    problems: Wanted = None,
     calls: int | None = None,
     sums_below: int | None = None,
     batched: bool = False,
@@ -97,7 +99,7 @@ def explain(
     asking = {"digits": digits, "calls": calls, "sums_below": sums_below, "batched": batched}
 
     def analyse(subject: Subject) -> Result:
-        found = diagnosis.explain(observe(subject, problems, share=diagnosis.SHARE_OF_CALLS))
+        found = diagnosis.explain(observe(*with_sample(subject, problems), share=diagnosis.SHARE_OF_CALLS))
         return verdict_view.show(found, context(found), evidence)
 
     return analysed(as_subject(source, asking, reading), analyse)
@@ -108,19 +110,22 @@ def influence(
     source: SkipValidation[Model | AddFunction],
     *,
     digits: int | None = None,
-    problems: int | None = None,
+    problems: Wanted = None,
     batched: bool = False,
+    operation: str | None = None,
+    base: int | None = None,
 ) -> Result:
     """Which operand digits change which answer digits, for a run or a function."""
-    adder = require(as_subject(source, {"digits": digits, "batched": batched}, {}), Adder, "An influence map")
-    return influence_view.show(adder, influences.influence(adder, problems))
+    subject = as_subject(source, {"digits": digits, "batched": batched}, {"operation": operation, "base": base})
+    adder, sample = with_sample(require(subject, Adder, "An influence map"), problems)
+    return analysed(adder, lambda _: influence_view.show(adder, influences.influence(adder, sample)))
 
 
 @public("reading attention")
-def attention_map(run: Model, problem: TypedSum | None = None, *, problems: int | None = None) -> Result:
+def attention_map(run: Model, problem: TypedSum | None = None, *, problems: Wanted = None) -> Result:
     """Every head's attention on one problem, or averaged over many, with alignment and future mass."""
-    network = as_network(run).for_sums(listed(problem or []))
-    return attention_view.show(network, attention.attention_map(network, problem, problems))
+    network, sample = with_sample(as_network(run).for_sums([problem] if problem else []), problems)
+    return attention_view.show(network, attention.attention_map(network, problem, sample))
 
 
 @public("probing")
@@ -131,19 +136,19 @@ def probe(
     columns: OneOrMore[int] | None = None,
     components: bool = False,
     neurons: OneOrMore[str] = (),
-    problems: int | None = None,
+    problems: Wanted = None,
 ) -> Result:
     """Linear probes with controls at every residual point; with `components`, at heads and MLPs too.
 
     A feature is a name, or your own `function(a, b)` that gives each problem a class or a number. A dict names
     functions. With `neurons`, such as "L0N5", or "L0N" for each of a layer, it probes those in place of the stream.
     """
-    network, (names, functions) = as_network(run), _names_and_functions(features)
+    (network, sample), (names, functions) = with_sample(as_network(run), problems), _names_and_functions(features)
     sites = read_neurons(network, listed(neurons))
     if sites and components:
         raise InputError("With neurons, no other site is probed. Leave out either them, or components.")
     sites = sites or network.anatomy.stream + (network.anatomy.components if components else [])
-    return probes_view.show(network, probes.probe(network, names, columns, sites, problems, functions))
+    return probes_view.show(network, probes.probe(network, names, columns, sites, sample, functions))
 
 
 def _names_and_functions(features: Any) -> tuple[list[str], dict[str, Labeller]]:
@@ -183,7 +188,7 @@ def patch(
         return patching_view.show(network, patching.patch(network, column, pairs, travel, qkv, sites))
     if travel != 1:
         raise InputError("`travel` is for the pairs that patch makes itself. Leave out either it, or base and donor.")
-    bases, donors = listed(base or []), listed(donor or [])
+    bases, donors = list(base or []), list(donor or [])
     network = network.for_sums(bases + donors)
     given = given_pairs(network, column, bases, donors)
     return patching_view.show(network, patching.patch_pairs(network, given, None, qkv, sites))
@@ -205,14 +210,14 @@ def lesion_scan(run: Model, *, retrained: OneOrMore[Model] = ()) -> Result:
 
 @public("scaling")
 def scale(
-    run: Model, parts: OneOrMore[str], *, factors: OneOrMore[float] = scaling.FACTORS, problems: int | None = None
+    run: Model, parts: OneOrMore[str], *, factors: OneOrMore[float] = scaling.FACTORS, problems: Wanted = None
 ) -> Result:
     """A graded intervention: accuracy as some parts' outputs, or some links' weights, are multiplied by each factor.
 
     Parts are named as for `lesion`.
     """
-    network = as_network(run)
-    return scaling_view.show(network, scaling.scale(network, listed(parts), factors, problems))
+    network, sample = with_sample(as_network(run), problems)
+    return scaling_view.show(network, scaling.scale(network, listed(parts), factors, sample))
 
 
 @public("reading neurons")
@@ -224,17 +229,17 @@ def neurons(run: Model, *, column: int = 0) -> Result:
 
 
 @public("unembedding")
-def logit_lens(run: Model, *, problems: int | None = None) -> Result:
+def logit_lens(run: Model, *, problems: Wanted = None) -> Result:
     """How often each digit would be right if the model stopped at each residual point."""
-    network = as_network(run)
-    return attribution_view.show_lens(network, logits.logit_lens(network, problems))
+    network, sample = with_sample(as_network(run), problems)
+    return attribution_view.show_lens(network, logits.logit_lens(network, sample))
 
 
 @public("attributing")
-def attribution(run: Model, *, problems: int | None = None) -> Result:
+def attribution(run: Model, *, problems: Wanted = None) -> Result:
     """What each embedding, head and MLP adds directly to the right digit's logit."""
-    network = as_network(run)
-    return attribution_view.show(network, logits.attribution(network, problems))
+    network, sample = with_sample(as_network(run), problems)
+    return attribution_view.show(network, logits.attribution(network, sample))
 
 
 @public("reading snapshots")

@@ -3,11 +3,12 @@
 from interp.analysis.behaviour import accuracy
 from interp.api.arguments import TypedSums
 from interp.api.public import public
-from interp.api.sources import Model, as_adder, as_network, listed
+from interp.api.samples import Wanted, with_sample
+from interp.api.sources import Model, as_adder, as_network
 from interp.errors import InputError, check_range
 from interp.subjects.networks.labelled import LabelledProblems
 from interp.task import sampling
-from interp.training.recipes import MAX_SEED
+from interp.training.settings import MAX_SEED
 from interp.views import accuracy as accuracy_view
 from interp.views.result import Result
 
@@ -16,14 +17,14 @@ from interp.views.result import Result
 def predict(run: Model, problems: TypedSums) -> Result:
     """Free-running and teacher-forced answers to problems such as "999+1"."""
     adder = as_adder(run)
-    return accuracy_view.show_attempts(adder, accuracy.predict(adder, listed(problems)))
+    return accuracy_view.show_attempts(adder, accuracy.predict(adder, problems))
 
 
 @public("scoring")
-def evaluate(run: Model, *, problems: int | None = None, exhaustive: bool = False) -> Result:
-    """Exact match, free-running and teacher-forced, on held-out problems or on all of them."""
-    adder = as_adder(run)
-    return accuracy_view.show(adder, accuracy.evaluate(adder, problems, exhaustive))
+def evaluate(run: Model, *, problems: Wanted = None, exhaustive: bool = False) -> Result:
+    """Exact match, free-running and teacher-forced, on held-out problems, on all of them, or on your own."""
+    adder, sample = with_sample(as_adder(run), problems)
+    return accuracy_view.show(adder, accuracy.evaluate(adder, sample, exhaustive))
 
 
 @public()

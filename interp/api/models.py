@@ -33,6 +33,7 @@ from interp.task.layout import Layout
 from interp.task.typed import as_list
 from interp.training import cost
 from interp.training.recipes import Init, build_spec
+from interp.training.settings import LEADING
 from interp.views.models import LayoutWarning, layout_note, layout_refusal
 
 LayoutLike: TypeAlias = SkipValidation[Layout | Mapping[str, Any] | str | Path]
@@ -81,7 +82,9 @@ def _new_job(ablations: Sequence[Ablation], settings: Mapping[str, Any], seed: i
     """Its folder is `baseline`, or `one-layer_highest-first_seed-1`: the ablations, then all that is not default."""
     spec, names = build_spec(settings, ablations).replace(seed=seed), [ablation.name for ablation in ablations]
     fields, default = spec.fields(), build_spec({}, []).fields()
-    leading = {key: fields[key] for key in ("recipe", "digits", "order") if fields[key] != default[key]}
+    leading = {key: fields[key] for key in LEADING if fields[key] != default[key]}
+    if spec.task.operation == "modular":
+        del leading["digits"]
     expected = build_spec(leading, []).fields() | {"edits": spec.model.edits}
     for ablation in ablations:
         expected |= ablation.changes
@@ -116,7 +119,9 @@ def _folder(first: str, changed: Mapping[str, Any]) -> Path:
     for key, value in changed.items():
         if key == "freeze":  # Patterns that differ only in their signs must not share a folder.
             value = f"{slug(' '.join(value))}-{checksum(value)[:4]}"
-        words.append(value if key in ("recipe", "order") else f"{key.replace('_', '-')}-{value}")
+        if key == "train_without":
+            value = f"{slug(str(value))}-{checksum(value)[:4]}"
+        words.append(value if key in ("recipe", "operation", "order") else f"{key.replace('_', '-')}-{value}")
     return Path("runs", "_".join(words).lower())
 
 

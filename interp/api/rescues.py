@@ -24,7 +24,7 @@ from interp.study.stored import open_as_planned
 from interp.study.workers import Workers
 from interp.subjects.ladder import Adder
 from interp.subjects.networks.run import Run
-from interp.training.recipes import MAX_SEED
+from interp.training.settings import MAX_SEED
 from interp.views import rescue as rescue_view
 from interp.views.result import Result
 from interp.views.words import share_of
@@ -90,6 +90,8 @@ def _nothing_to_do(network: Adder) -> str | None:
             f"{network.name} cannot be rescued: a rescue trains a spec again, and only a finished run of `interp "
             "train` stands for one. An imported model, a lesion or a snapshot does not."
         )
+    if network.arithmetic.operation == "modular":
+        return "A rescue gives away a step of adding in columns, and modular addition has no such steps."
     if network.spec.init:
         return f"{network.name} started from another run, and a rescue trains from the start. Rescue that run instead."
     if network.hint != "none":

@@ -38,9 +38,13 @@ def as_subject(source: Source, asking: dict[str, Any], reading: dict[str, Any]) 
     if isinstance(source, pd.DataFrame) or (is_path and not Path(str(source)).is_dir()):
         options = _given(reading) | {"reversed": reading.get("reversed")}  # Here False is a choice, and None is none.
         return read_predictions(cast(pd.DataFrame | Path, source), **options)
-    if reading := _given(reading):
+    reading = _given(reading)
+    arithmetic: dict[str, Any] = {name: reading.pop(name) for name in ("operation", "base") if name in reading}
+    if arithmetic and not callable(source):
+        raise InputError(f"{_flag(arithmetic)} is for files and functions, and a model knows its own. Leave it out.")
+    if reading:
         raise InputError(f"{_flag(reading)} is for predictions files. Leave it out.")
-    return FunctionAdder(source, **asking) if callable(source) else as_adder(source)
+    return FunctionAdder(source, **asking, **arithmetic) if callable(source) else as_adder(source)
 
 
 def names_a_model(source: str | Path) -> bool:

@@ -12,7 +12,7 @@ from interp.model.hooked import HookedTransformer
 from interp.model.spec import ModelSpec
 from interp.model.weights import Parameter, Weights
 from interp.task import sampling
-from interp.task.layout import VOCABULARY, Layout
+from interp.task.layout import Layout
 
 _EMBEDDING, _UNEMBEDDING = "embed.W_E", "unembed.W_U"
 _TRIAL_STD, _JITTER = 0.15, 0.05
@@ -114,9 +114,9 @@ def inspect(spec: ModelSpec, layout: Layout) -> Inspection:
         raise InputError(
             f"After the edit {names}, the model raises {type(error).__name__}: {shorten(error, 200)}. Mend the edit."
         ) from error
-    if not isinstance(logits, torch.Tensor) or logits.shape != (*tokens.shape, VOCABULARY):
+    if not isinstance(logits, torch.Tensor) or logits.shape != (*tokens.shape, layout.own_vocabulary):
         raise InputError(
-            f"After the edit {names}, the model gives no logits for its {VOCABULARY} tokens. Mend the edit."
+            f"After the edit {names}, the model gives no logits for its {layout.own_vocabulary} tokens. Mend the edit."
         )
     if not torch.allclose(logits, again, atol=1e-5, equal_nan=True):
         raise InputError(f"After the edit {names}, the model is random even in evaluation. Be random only in training.")

@@ -8,8 +8,9 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.task import hints
-from interp.task.hints import Hint, Labels
+from interp.task.hints import Labels
 from interp.task.layout import Layout
+from interp.task.spec import Hint
 
 
 def embed_labels(table: Float[Tensor, "label d_model"], labels: Labels) -> Float[Tensor, "*problem position d_model"]:

@@ -1,14 +1,16 @@
 """What a model is made of. The defaults are the textbook's baseline: 17,760 parameters at 3 digits."""
 
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from interp.errors import InputError
 from interp.model.code import CodeEdit
 from interp.settings import Settings, stored_if_set
-from interp.task.hints import Hint
-from interp.task.layout import VOCABULARY, Layout
+from interp.task.spec import Hint
+
+if TYPE_CHECKING:
+    from interp.task.layout import Layout
 
 LAYERNORM_EPS = 1e-5
 ROTARY_BASE = 10_000
@@ -48,7 +50,7 @@ class ModelSpec(Settings):
     def d_head(self) -> int:
         return self.d_model // self.heads
 
-    def config(self, layout: Layout) -> dict[str, Any]:
+    def config(self, layout: "Layout") -> dict[str, Any]:
         """The arguments of this model's HookedTransformerConfig.
 
         A config cannot say "no positions", "tied" or "no attention biases". Those parameters are
@@ -60,7 +62,7 @@ class ModelSpec(Settings):
             "d_model": self.d_model,
             "d_head": self.d_head,
             "d_mlp": self.d_mlp,
-            "d_vocab": VOCABULARY,
+            "d_vocab": layout.own_vocabulary,
             "n_ctx": layout.longest.length,
             "act_fn": self.activation,
             "attn_only": not self.mlp,

@@ -15,7 +15,7 @@ from torch import Tensor
 from interp.model.positions import COLUMN_STEPS
 from interp.model.spec import ModelSpec
 from interp.task.hints import label_count
-from interp.task.layout import VOCABULARY, Layout
+from interp.task.layout import Layout
 
 HINT = "hint.W_H"  # an embedding for each of a hint's labels
 
@@ -40,7 +40,7 @@ def parameters(spec: ModelSpec, layout: Layout) -> dict[str, Parameter]:
         pair = {f"{name}.w": Parameter((d_model,), "ones"), f"{name}.b": Parameter((d_model,), "zeros")}
         return pair if spec.layernorm else {}
 
-    listed = {"embed.W_E": Parameter((VOCABULARY, d_model), "embedding")}
+    listed = {"embed.W_E": Parameter((layout.own_vocabulary, d_model), "embedding")}
     if spec.positions == "learned":
         listed["pos_embed.W_pos"] = Parameter((layout.longest.length, d_model), "embedding")
     if spec.hint != "none":
@@ -63,7 +63,7 @@ def parameters(spec: ModelSpec, layout: Layout) -> dict[str, Parameter]:
             listed[f"{block}.mlp.b_out"] = Parameter((d_model,), "linear", d_mlp)
     listed |= layernorm("ln_final")
     if not spec.tied:
-        listed["unembed.W_U"] = Parameter((d_model, VOCABULARY), "linear", d_model)
+        listed["unembed.W_U"] = Parameter((d_model, layout.own_vocabulary), "linear", d_model)
     return listed
 
 

@@ -14,9 +14,12 @@ from interp.study.statistics import CellSummary
 from interp.subjects.ladder import Adder
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
+from interp.task.arithmetic import Arithmetic
 from interp.training.recipes import RunSpec, build_spec
+from interp.training.settings import LEADING
 from interp.views import figures
 from interp.views.circuit_diagram import STYLES
+from interp.views.dialect import Dialect
 from interp.views.models import which_model
 from interp.views.result import Result
 from interp.views.tables import readable
@@ -31,32 +34,37 @@ Panels = dict[tuple[str, int], panels.Panel]  # by the cell's folder and the see
 def study_page(plan: Plan, summaries: Sequence[CellSummary], result: Result, shown: Panels) -> str:
     colours, settings, charts = overview.colours(plan), [], defaultdict[str, list[dict[str, Any]]](list)
     for index, (label, group) in enumerate(overview.by_setting(summaries).items()):
+        task = group[0].cell.spec.task
         variants = [
             _variant(summary.cell.folder, summary.cell.marked_name, colours[summary.cell.variant])
             | {"baseline": summary.baseline and summary.baseline.cell.folder, "aids": summary.cell.aids}
             | {"errors": [outcome.row["error"] for outcome in summary.outcomes]}
             for summary in group
         ]
-        settings.append(_setting(label, group[0].cell.spec.task.digits, variants))
+        settings.append(_setting(label, task.arithmetic, task.digits, variants))
         if index < _MOST_SETTINGS_DRAWN:
             for section, names in overview.charts(group, colours).items():
                 charts[section] += page.charts(result, names)
     for name in sweeps.shown(summaries):
         is_about_answers = name.startswith(("free_running", "handles_depth"))
         charts["sweep-charts" if is_about_answers else "sweep-inside-charts"] += page.charts(result, [name])
+    dialect = overview.plan_dialect(plan)
     told = stories.stories(summaries, colours)
     panels_shown = _within_budget(plan, shown | _beside_baselines(plan, summaries, shown))
     switch = "order" if list(plan.cells[0].setting) == ["order"] else "setting"
     return page.render(
         "study.html",
-        _script_data(switch, settings, plan.seeds, panels_shown, told) | {"charts": charts},
+        _script_data(switch, settings, plan.seeds, panels_shown, told, dialect) | {"charts": charts},
+        dialect,
         title=plan.name,
         plan=plan,
         stories=told,
         swept=[name for name in charts if name.startswith("sweep")],
-        statistics=readable(result.tables["over_seeds"]),
+        statistics=readable(result.tables["over_seeds"]).map(dialect),
         runs=readable(result.table[_RUN_COLUMNS].assign(variant=[s.cell.label for s in summaries for _ in s.outcomes])),
-        **{name: readable(result.tables[name]) for name in ("predictions", "shared", "rescues", "lengths")},
+        **{
+            name: readable(result.tables[name]).map(dialect) for name in ("predictions", "shared", "rescues", "lengths")
+        },
         conclusions=[found["conclusion"] for found in result.rescues],
         warnings=result.warnings,
         failed=result.failed,
@@ -69,16 +77,18 @@ def study_page(plan: Plan, summaries: Sequence[CellSummary], result: Result, sho
 
 def run_page(subject: Adder) -> str:
     """Laid out as a study of one variant and one seed."""
-    setting = _setting("", subject.digits, [_variant("run", subject.name, figures.MAIN)])
+    setting = _setting("", subject.arithmetic, subject.digits, [_variant("run", subject.name, figures.MAIN)])
     story = {"id": "story-1", "name": subject.name, "is_a_control": False, "typical": {"setting": 0, "seed": 0}}
     settings: dict[str, Any] = {"digits": subject.digits}
+    dialect = Dialect(subject.arithmetic, (subject.name,))
     if isinstance(subject, Run):
         settings = _shared_settings([subject.spec])
     elif isinstance(subject, Network):
         settings = dict(subject.layout) | subject.config
     return page.render(
         "run.html",
-        _script_data(None, [setting], [0], {("run", 0): panels.full_panel(Measured(subject))}, [story]),
+        _script_data(None, [setting], [0], {("run", 0): panels.full_panel(Measured(subject))}, [story], dialect),
+        dialect,
         title=f"Inside {subject.name}",
         about=which_model(subject),
         settings=settings,
@@ -89,7 +99,12 @@ def run_page(subject: Adder) -> str:
 
 
 def _script_data(
-    switch: str | None, settings: list[dict[str, Any]], seeds: list[int], shown: Panels, told: list[dict[str, Any]]
+    switch: str | None,
+    settings: list[dict[str, Any]],
+    seeds: list[int],
+    shown: Panels,
+    told: list[dict[str, Any]],
+    dialect: Dialect,
 ) -> dict[str, Any]:
     """`switch` is the address's key for the setting; None for one model alone."""
     commonest_setting = Counter(story["typical"]["setting"] for story in told).most_common(1)[0][0]
@@ -101,13 +116,17 @@ def _script_data(
         "stories": [{key: story[key] for key in ("id", "name", "typical", "is_a_control")} for story in told],
         "playground": {"setting": commonest_setting, "seed": 0},
         "charts": {},
-        "sections": panels.SECTIONS,
-        "roles": STYLES,
+        "sections": {key: dialect(heading) for key, heading in panels.SECTIONS.items()},
+        "roles": {role: (colour, dialect(words)) for role, (colour, words) in STYLES.items()},
     }
 
 
-def _setting(label: str, digits: int, variants: list[dict[str, Any]]) -> dict[str, Any]:
-    return {"label": label, "variants": variants, "examples": [panels.AVERAGE, *panels.example_problems(digits)]}
+def _setting(label: str, arithmetic: Arithmetic, digits: int, variants: list[dict[str, Any]]) -> dict[str, Any]:
+    return {
+        "label": label,
+        "variants": variants,
+        "examples": [panels.AVERAGE, *panels.example_problems(arithmetic, digits)],
+    }
 
 
 def _variant(key: str, name: str, colour: str) -> dict[str, Any]:
@@ -124,7 +143,9 @@ def _beside_baselines(plan: Plan, summaries: Sequence[CellSummary], shown: Panel
         for seed, own, theirs in zip(plan.seeds, summary.outcomes, baseline.outcomes, strict=True):
             if own.links and theirs.links:
                 key, shared = (summary.cell.folder, seed), overlap(own.links, theirs.links)
-                compared[key] = panels.beside_baseline(shown[key], shown[baseline.cell.folder, seed], shared)
+                compared[key] = panels.beside_baseline(
+                    shown[key], shown[baseline.cell.folder, seed], shared, Dialect(summary.cell.spec.task.arithmetic)
+                )
     return compared
 
 
@@ -148,10 +169,16 @@ def _train_command(run: Run) -> str | None:
     if run.edited or run.has_code or (spec := run.spec).init:
         return None
     fields = spec.fields()
-    leading = {key: fields[key] for key in ("recipe", "digits", "order")}
+    leading = {key: fields[key] for key in LEADING}
     others = build_spec(leading, []).differences(spec.replace(seed=0))
     frozen = [f"--freeze {shlex.quote(pattern)}" for pattern in others.pop("freeze", ((), ()))[1]]
-    flags = [f"--{key} {value}" for key, value in (leading | {"seed": spec.seed}).items()]
+    given = {key: value for key, value in leading.items() if (key, value) not in (("operation", "add"), ("base", 10))}
+    flags = [f"--{key} {value}" for key, value in (given | {"seed": spec.seed}).items()]
     return " ".join(
-        ["interp train", *flags, *frozen, *(f"--set {key}={str(new).lower()}" for key, (_, new) in others.items())]
+        [
+            "interp train",
+            *flags,
+            *frozen,
+            *(f"--set {shlex.quote(f'{key}={new}'.lower())}" for key, (_, new) in others.items()),
+        ]
     )

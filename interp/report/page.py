@@ -1,6 +1,7 @@
 """Offline HTML pages. Text goes through Jinja's escaping or the script's textContent, never as markup."""
 
 import json
+import re
 from collections.abc import Iterable
 from importlib import resources
 from typing import Any
@@ -12,10 +13,12 @@ from plotly.offline import get_plotlyjs
 
 from interp.report.privacy import without_folders
 from interp.views import glossary
+from interp.views.dialect import Dialect
 from interp.views.result import Chart, Result, evidence_tables, further_details, leading_tables, shown_charts
 from interp.views.tables import plain
 
 _ASSETS = resources.files("interp.report") / "assets"
+_BETWEEN_TAGS = re.compile(r"(?<=>)[^<>]+")
 _SHARED_SCRIPTS = ("elements", "figures", "terms")
 _REPORT_SCRIPTS = ("model", "address", "place", "evidence", "diagram", "playground", "report")
 _SCRIPTS = {"result.html": ("result",), "run.html": _REPORT_SCRIPTS, "study.html": _REPORT_SCRIPTS}
@@ -39,7 +42,7 @@ def compact(data: Any) -> str:
     return json.dumps(without_folders(plain(data)), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
-def render(template: str, data: dict[str, Any], **context: Any) -> str:
+def render(template: str, data: dict[str, Any], dialect: Dialect, **context: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("interp.report", "assets"),
         autoescape=True,
@@ -48,13 +51,14 @@ def render(template: str, data: dict[str, Any], **context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["reworded"] = lambda markup: Markup(_BETWEEN_TAGS.sub(lambda text: dialect(text[0]), markup))
     scripts = [get_plotlyjs(), *(_asset(f"{name}.js") for name in (*_SHARED_SCRIPTS, *_SCRIPTS[template]))]
     trusted = {
         "css": Markup(_asset("page.css")),
-        "data": Markup(compact(data | {"terms": glossary.TERMS})),
+        "data": Markup(compact(data | {"terms": dialect.terms(glossary.TERMS)})),
         "scripts": map(Markup, scripts),
     }
-    return environment.get_template(template).render(**trusted, **context)
+    return environment.get_template(template).render(**trusted, **context, note=dialect.note)
 
 
 def _asset(name: str) -> str:
@@ -67,6 +71,7 @@ def result_page(result: Result) -> str:
     return render(
         "result.html",
         {"charts": charts(result, shown_charts(result))},
+        result._dialect or Dialect(),
         title=result.title,
         about=result.about,
         summary=result.summary,

@@ -1,6 +1,7 @@
 """Everything that the report shows about one run, as plain data that the page's script lays out."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -9,18 +10,20 @@ from interp.analysis.behaviour.influence import influence
 from interp.analysis.circuits.comparison import Roles
 from interp.analysis.internals.attention import Attention, attention_map
 from interp.analysis.internals.directions import swap_direction
+from interp.analysis.internals.frequencies import frequencies
 from interp.analysis.internals.learning import timeline
 from interp.analysis.internals.patching import patch
 from interp.analysis.internals.probes import probe
 from interp.analysis.stats import Share
-from interp.errors import InputError
+from interp.errors import DoesNotApply, InputError
 from interp.report import playground
 from interp.report.page import chart_data, charts, figure_data
 from interp.study.outcomes import Measured
-from interp.subjects.ladder import require
+from interp.subjects.ladder import Adder, require
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
 from interp.subjects.networks.sites import Site
+from interp.task.arithmetic import Arithmetic
 from interp.task.marking import mark
 from interp.task.problems import Problems
 from interp.views import (
@@ -31,6 +34,7 @@ from interp.views import (
     directions,
     learning,
     lengths,
+    neurons,
     patching,
     probes,
     program,
@@ -41,6 +45,7 @@ from interp.views import rules as rules_view
 from interp.views import verdict as verdict_view
 from interp.views.attention_maps import maps_figure
 from interp.views.causes import NEARLY_ALWAYS, checksum_example, gist, headline
+from interp.views.dialect import LABEL_KEYS, Dialect
 from interp.views.models import notes
 from interp.views.words import percent, with_interval
 
@@ -62,6 +67,7 @@ _TELLING = {
     "carry": [("depth", "sum-below"), ("where", "where"), ("depth", "depth")],
 }
 _TELLING_OTHERWISE = [("columns", "column"), ("depth", "depth")]
+_PROSE = {"gist", "claim", "story", "verdict", "notes", "heading", "caption", "words", *LABEL_KEYS}
 SECTIONS = {
     "rules": "Where errors gather",
     "where": "The part at fault",
@@ -82,13 +88,20 @@ def _section(notes: list[str], drawn: list[dict[str, Any]]) -> dict[str, list[An
     return {"notes": notes, "charts": drawn}
 
 
-def example_problems(digits: int) -> list[str]:
-    """No carry, a carry in every column, and one carry through them all."""
-    return [
-        f"{'1' * digits}+{'1' * digits}",
-        f"{('587' * digits)[:digits]}+{('765' * digits)[:digits]}",
-        f"{'9' * digits}+{1:0{digits}}",
-    ]
+def example_problems(arithmetic: Arithmetic, digits: int) -> list[str]:
+    """No carry, a carry in every column that can have one, and one carry through them all."""
+    base, most = arithmetic.base, arithmetic.base - 1
+
+    def scaled(decimal_digits: str) -> int:
+        """A number whose digits are as high in this base as those are in ten."""
+        return arithmetic.number([round(int(digit) * most / 9) for digit in (decimal_digits * digits)[:digits][::-1]])
+
+    ones = arithmetic.number([1] * digits)
+    pairs = [(ones, ones * (base > 2)), (scaled("587"), scaled("765")), (base**digits - 1, 1)]
+    if arithmetic.operation == "subtract":
+        mixed = [scaled("7" + "21" * digits), scaled("3" + "87" * digits)]
+        pairs = [(base**digits - 1, ones), (mixed[0], mixed[1]), (base ** (digits - 1), 1)]
+    return Problems.of(pairs, digits, arithmetic).texts()
 
 
 def _maps(network: Network, found: Attention, heads: Sequence[Site]) -> dict[str, Any]:
@@ -100,8 +113,17 @@ def _maps(network: Network, found: Attention, heads: Sequence[Site]) -> dict[str
     return {"sum": worked, "key": "maps", "heading": chart.heading, "caption": chart.caption, "figures": maps}
 
 
+def _reworded(panel: Panel, adder: Adder) -> Panel:
+    """Its worked sums, its weights and the names that the script goes by stay as they are."""
+    return Dialect(adder.arithmetic, (adder.name,)).within(panel, _PROSE)
+
+
 def brief_panel(measured: Measured) -> Panel:
     """The verdict alone, which is quick to make."""
+    return _reworded(_verdict(measured), measured.adder)
+
+
+def _verdict(measured: Measured) -> Panel:
     verdict, context, adder = measured.verdict, measured.context, measured.adder
     accuracy = verdict.seen.accuracy
     harder = " It fails some that were built to be hard." if verdict.accounts and accuracy.value == 1 else ""
@@ -125,18 +147,18 @@ def _works(measured: Measured) -> bool:
 
 def full_panel(measured: Measured) -> Panel:
     adder, verdict = measured.adder, measured.verdict
-    errors, mapped = carry_breakdown(verdict.seen), influence_view.show(adder, influence(adder))
-    errors_shown = breakdown.show(errors)
-    sections = {
-        "depth": _section(
-            list(breakdown.depth_sentences(errors)), charts(errors_shown, ["depth", "sum-below", "errors"])
-        ),
-        "columns": _section(
-            list(breakdown.column_sentences(errors)), charts(errors_shown, ["column", "difference", "digits"])
-        ),
-        "influence": _section(mapped.summary + mapped.details, charts(mapped, ["influence"])),
-    }
-    panel = brief_panel(measured)
+    mapped = influence_view.show(adder, influence(adder))
+    sections = {"influence": _section(mapped.summary + mapped.details, charts(mapped, ["influence"]))}
+    with suppress(DoesNotApply):
+        errors = carry_breakdown(verdict.seen)
+        shown = breakdown.show(errors)
+        sections["depth"] = _section(
+            [*breakdown.depth_sentences(errors)], charts(shown, ["depth", "sum-below", "errors"])
+        )
+        sections["columns"] = _section(
+            [*breakdown.column_sentences(errors)], charts(shown, ["column", "difference", "digits"])
+        )
+    panel = _verdict(measured)
     panel |= {"model": playground.model_data(adder), "sections": sections}
     panel["telling"] = _TELLING["none"] if _works(measured) else _TELLING.get(verdict.cause, _TELLING_OTHERWISE)
     if graded := where.charts(measured.context.where):
@@ -156,14 +178,18 @@ def full_panel(measured: Measured) -> Panel:
             sections[name] = _section([str(lacking)], [])
     if isinstance(adder, Run) and not adder.edited:
         through_training = timeline(adder)
-        drawn = charts(learning.show(adder, through_training), ["columns", "alignment"])
+        drawn = charts(learning.show(adder, through_training), ["accuracy", "columns", "alignment", "waves"])
         sections["learning"] = _section(learning.findings(through_training), drawn)
-    return panel
+        if adder.arithmetic.operation == "modular":  # It has no columns, so its story is how it learned.
+            waves = list(neurons.story(frequencies(adder))) if adder.adapter.token_embeddings() is not None else []
+            panel["story"] = [*learning.findings(through_training), *waves]
+            panel["telling"] = [("learning", "accuracy"), ("learning", "waves")]
+    return _reworded(panel, adder)
 
 
 def _attention(network: Network, measured: Measured, panel: Panel) -> dict[str, Any]:
-    average, texts = attention_map(network), example_problems(network.digits)
-    writable = network.layout.expresses(Problems.parse(texts, network.digits))
+    average, texts = attention_map(network), example_problems(network.arithmetic, network.digits)
+    writable = network.layout.expresses(Problems.parse(texts, network.digits, network.arithmetic))
     examples = [
         average,
         *(attention_map(network, text) if fits else None for text, fits in zip(texts, writable, strict=True)),
@@ -200,8 +226,8 @@ def _circuit(network: Network, measured: Measured, panel: Panel) -> dict[str, An
 _INSIDE = {"attention": _attention, "probes": _probes, "patching": _patching, "circuit": _circuit}
 
 
-def beside_baseline(own: Panel, baseline: Panel, shared_links: Share) -> Panel:
+def beside_baseline(own: Panel, baseline: Panel, shared_links: Share, dialect: Dialect) -> Panel:
     """The panel, with what its circuit has or lacks. Both must be of one seed."""
     ours, theirs = (Roles([*map(tuple, each["roles"]["found"])], each["roles"]["is_whole"]) for each in (own, baseline))
-    notes = [comparison.links_sentence(shared_links), *comparison.missing_steps(ours, theirs)]
+    notes = [*map(dialect, [comparison.links_sentence(shared_links), *comparison.missing_steps(ours, theirs)])]
     return own | {"sections": own["sections"] | {"comparison": _section(notes, []) | {"alone": True}}}

@@ -1,6 +1,7 @@
 """A model as the data that assets/model.js runs in the page."""
 
 import base64
+from dataclasses import asdict
 from typing import Any
 
 from interp.analysis.circuits.circuit import Circuit
@@ -27,7 +28,11 @@ def model_data(adder: Adder) -> dict[str, Any]:
     task = {"digits": adder.digits, "shortest": adder.shortest, "longest": adder.longest, "order": adder.order}
     constants = {"epsilon": LAYERNORM_EPS, "rotary_base": ROTARY_BASE, "column_gain": COLUMN_GAIN}
     return {
-        "spec": dict(adder.spec.model) | task | {"operand_order": adder.layout.operand_order} | constants,
+        "spec": dict(adder.spec.model)
+        | task
+        | {"operand_order": adder.layout.operand_order}
+        | asdict(adder.arithmetic)
+        | constants,
         "weights": {
             name: base64.b64encode(weight.numpy().astype("<f4").tobytes()).decode()
             for name, weight in adder.weights.items()

@@ -10,6 +10,7 @@ from interp.study.plan import Expectation, as_setting, describe
 from interp.study.statistics import CellSummary
 from interp.task.hints import in_words
 from interp.views.causes import NEARLY_ALWAYS
+from interp.views.dialect import Dialect
 from interp.views.lengths import CLAIMS
 from interp.views.words import capitalised, counted, joined, percent, percents
 
@@ -74,7 +75,10 @@ def _change(summary: CellSummary, has_others: bool) -> str:
     removes = [part for part in summary.cell.removes if part not in baseline.cell.removes]
     changed = baseline.cell.spec.differences(summary.cell.spec)
     differences = joined(
-        [f"{key} = {as_setting(new)} in place of {as_setting(old)}" for key, (old, new) in changed.items()]
+        [
+            f"{key} = {as_setting(new)} in place of {as_setting(() if old is None else old)}"
+            for key, (old, new) in changed.items()
+        ]
     )
     how = [f"without {joined(removes)}"] if removes else []
     how += [f"with {differences}"] if len(changed) > len(removes) else []
@@ -111,7 +115,8 @@ def _paragraphs(cells: Sequence[CellSummary]) -> list[dict[str, Any]]:
     by_text: dict[str, dict[str, Any]] = {}
     for summary in cells:
         judged = zip(summary.cell.expect, summary.predictions(plain_words=True), strict=True)
-        said = {"text": " ".join(_sentences(summary)), "predictions": [_prediction(*pair, summary) for pair in judged]}
+        text = Dialect(summary.cell.spec.task.arithmetic)(" ".join(_sentences(summary)))
+        said = {"text": text, "predictions": [_prediction(*pair, summary) for pair in judged]}
         by_text.setdefault(str(said), said | {"labels": []})["labels"].append(_label(summary))
     return [paragraph | {"label": _listed(paragraph["labels"])} for paragraph in by_text.values()]
 
@@ -125,6 +130,8 @@ def _sentences(summary: CellSummary) -> Iterator[str]:
     if runs and not all(run["cause"] == "none" for run in runs):
         at_length = f" {task.digits}-digit" if task.has_several_lengths else ""
         yield f"It gets {percents(run['free_running'] for run in runs)} of{at_length} sums right."
+    if runs and runs[0].get("on_withheld") is not None:
+        yield f"Of the problems that were withheld, it gets {percents(run['on_withheld'] for run in runs)}."
     yield from (f"On {_on(count, seeds)}, {gist}." for gist, count in summary.gists.items())
     if failed := seeds - len(runs):
         yield f"Training failed on {_on(failed, seeds)}."
@@ -162,7 +169,7 @@ def _prediction(expect: Expectation, judged: dict[str, Any], summary: CellSummar
     if expect.digits or expect.teacher_forced or expect.rescued_by or expect.not_rescued_by:
         why = f"it {judged['evidence']}"  # The paragraph does not give all of this.
     return {
-        "expected": judged["expected"],
+        "expected": Dialect(summary.cell.spec.task.arithmetic)(judged["expected"]),
         "outcome": judged["outcome"],
         "why": why.replace("it undecided", "it is undecided"),
     }

@@ -6,7 +6,8 @@ from typing import Any
 
 from interp.errors import InputError, choose, normal_name
 from interp.model.weights import Weights
-from interp.training.recipes import SECTIONS, Init, RunSpec, build_spec
+from interp.training.recipes import Init, RunSpec, build_spec
+from interp.training.settings import SECTIONS
 
 
 def checksum(weights: Weights) -> str:
@@ -26,6 +27,8 @@ def continued_spec(base: RunSpec, settings: Mapping[str, Any], init: Init, seed:
         inherited["max_digits"] = max(digits, base.task.max_digits) if base.task.max_digits else None
         inherited["min_digits"] = min(digits, base.task.min_digits) if base.task.min_digits else None
     spec = build_spec(inherited | given, []).replace(seed=seed, init=init)
+    if spec.task.base != base.task.base:
+        raise InputError(f"A run that starts from {init.run} keeps its digits' tokens. Leave out --base.")
     for key, old in base.model:
         if (new := getattr(spec.model, key)) != old:
             raise InputError(

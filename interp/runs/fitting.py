@@ -139,7 +139,7 @@ def _train_stack(members: list[_Member], seeds: Sequence[int], engine: Engine, p
     rows = [active.get(slot, members[0]).state for slot in range(len(seeds))]
     start = State.stack(members[0].state.step, rows, engine.device)
     logs, snapshots = [0, *loop.log_steps(training)], loop.snapshot_steps(training)[:-1]
-    monitor = Monitor(spec, engine)
+    monitor = Monitor(spec, seeds, engine)
     failures: Failures = {}
     next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
 

@@ -234,7 +234,7 @@ class RunFolder:
         """Up to the end, or to the checkpoint. It is written first, so after a crash it may run ahead of that."""
         tensors, notes = self._read_tensors(self._weights if self.finished else self._checkpoint)
         until = int(tensors.get("step", spec.training.steps))
-        by_column = [f"column_{column}" for column in range(spec.task.digits + 1)]
+        by_column = [f"column_{column}" for column in range(spec.task.layout.answer_width)]
         try:
             history = pd.read_csv(self._history, dtype=object).astype(float)  # Python reads floats exactly.
             history = history[history["step"] <= until]

@@ -21,9 +21,11 @@ from interp.study.rescues import aided_cells
 from interp.study.slurm.options import SlurmOptions
 from interp.subjects.scripts import ablations_from_scripts
 from interp.task.hints import HINTS
-from interp.task.layout import TaskSpec
+from interp.task.spec import TaskSpec
 from interp.task.typed import as_list
-from interp.training.recipes import MAX_SEED, SECTIONS, build_spec
+from interp.training.batches import withholding
+from interp.training.recipes import build_spec
+from interp.training.settings import MAX_SEED, SECTIONS
 
 MAX_RUNS = 10_000
 _MAX_FILE_BYTES = 1_000_000
@@ -151,7 +153,9 @@ def _expand(values: Mapping[str, Any], origin: str | None, text: str | None, fol
     for point in itertools.product(*sweeps.values()):
         swept = dict(zip(sweeps, point, strict=True))
         fields = build_spec(shared | swept, [], place).fields()
-        setting = {key: as_setting(fields[key]) for key in swept if len(sweeps[key]) > 1}
+        setting = {
+            key: as_setting(fields[key] if fields[key] is not None else ()) for key in swept if len(sweeps[key]) > 1
+        }
         if (values_here := tuple(setting.values())) in settings:  # as 0 and 0.0 are
             raise InputError(
                 f"{place}: the sweep has a duplicate, {', '.join(describe(setting))}. Give each value once."
@@ -169,6 +173,8 @@ def _expand(values: Mapping[str, Any], origin: str | None, text: str | None, fol
                 raise InputError(f"{where}: {error}") from None
             spec = build_spec(shared | swept | overrides, ablations, where)
             _check_lengths(variant, spec.task, where)
+            if any(expect.on_withheld for expect in variant.expect) and not withholding(spec.training):
+                raise InputError(f"{where} predicts on_withheld, and withholds nothing. Set training.train_without.")
             cells.append(
                 Cell(
                     variant=variant.name,
@@ -181,6 +187,8 @@ def _expand(values: Mapping[str, Any], origin: str | None, text: str | None, fol
                     folder=folder_name(variant.name, spec),
                 )
             )
+            if variant.rescue_hints and spec.task.operation == "modular":
+                raise InputError(f"{where} cannot be rescued, since modular addition has no hints. Remove the rescue.")
             if variant.rescue_hints and spec.model.hint != "none":
                 raise InputError(f"{where} has a hint already, so it cannot be rescued. Remove the hint or the rescue.")
             cells += aided_cells(cells[-1], variant.rescue_hints)

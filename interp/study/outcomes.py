@@ -19,6 +19,7 @@ from interp.subjects.ladder import Adder, require
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
 from interp.views.causes import headline
+from interp.views.dialect import Dialect
 from interp.views.neurons import periods_of
 from interp.views.program import sub_layer
 from interp.views.verdict_data import formula_in_words
@@ -70,7 +71,7 @@ def verdicts(measured: Measured) -> dict[str, Any]:
         "cause": verdict.cause,
         "columns": verdict.columns,
         "still_improving": measured.context.still_improving,
-        "verdict": headline(verdict),
+        "verdict": Dialect(measured.adder.arithmetic)(headline(verdict)),
         "also": [account.cause for account in verdict.accounts[1:] if account.share.value >= _MANY_ERRORS],
     }
     if by_length := measured.lengths:

@@ -13,7 +13,8 @@ from interp.study import by_length, sharing, statistics, sweeps
 from interp.study.plan import Plan, describe
 from interp.study.statistics import CellSummary
 from interp.views import basis, figures, rescue
-from interp.views.result import Chart, Result
+from interp.views.dialect import Dialect
+from interp.views.result import Chart, Result, reworded
 from interp.views.words import percent, percents, points
 
 _MOST_CURVES = 20
@@ -105,7 +106,7 @@ def _findings_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
 def runs_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
     """This is results.csv."""
     runs = pd.DataFrame(outcome.row for summary in summaries for outcome in summary.outcomes)
-    whole_numbers = ("steps_to_99", "problems", "handles_depth", "holds_up_to")
+    whole_numbers = ("steps_to_99", "steps_to_fit", "problems", "handles_depth", "holds_up_to")
     return runs.astype({name: "Int64" for name in whole_numbers if name in runs})
 
 
@@ -155,7 +156,7 @@ def overview(
     drawn = {name: chart for section in sections for name, chart in section.items()}
     swept = sweeps.charts(summaries)
     by_name_only = tuple(swept.keys() - sweeps.shown(summaries))
-    return Result(
+    result = Result(
         plan.name,
         summary,
         tables,
@@ -165,6 +166,12 @@ def overview(
         _leading=("findings", "lengths"),
         _by_name_only=by_name_only,
     )
+    return reworded(result, plan_dialect(plan))
+
+
+def plan_dialect(plan: Plan) -> Dialect:
+    names = {plan.name, *(cell.variant for cell in plan.cells)}
+    return Dialect.shared_by((cell.spec.task.arithmetic for cell in plan.cells), names)
 
 
 def _accuracy_bars(summaries: Sequence[CellSummary], palette: dict[str, str]) -> go.Figure:

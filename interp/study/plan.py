@@ -1,7 +1,7 @@
 """A study with every value resolved: the form that is trained, stored and reported."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -13,6 +13,7 @@ from interp.files import slug
 from interp.model.code import CodeEdit
 from interp.settings import Settings, stored_if_set
 from interp.task.hints import HINTS, in_words
+from interp.task.holes import read_hole
 from interp.training.recipes import RunSpec
 
 
@@ -30,7 +31,7 @@ def _as_list(given: Any) -> Any:
 
 
 Range = Annotated[list[float], AfterValidator(_ordered)]
-Cause = Annotated[str, AfterValidator(lambda name: choose("cause", name, VERDICTS))]
+Cause = Annotated[str, AfterValidator(lambda name: choose("cause", name.lower().replace("borrow", "carry"), VERDICTS))]
 
 
 Hints = Annotated[
@@ -44,13 +45,21 @@ class Expectation(Settings):
     accuracy: Range | None = None
     digits: int | None = stored_if_set(None, ge=1)  # the length that `accuracy` is about, if not the task's
     teacher_forced: Range | None = None
+    on_withheld: Range | None = stored_if_set(None)
     cause: Annotated[list[Cause], BeforeValidator(_as_list)] = []  # any of these
     rescued_by: Hints = []  # each of these
     not_rescued_by: Hints = []
 
     @model_validator(mode="after")
     def _predicts_something(self) -> Self:
-        if not (self.accuracy or self.teacher_forced or self.cause or self.rescued_by or self.not_rescued_by):
+        if not (
+            self.accuracy
+            or self.teacher_forced
+            or self.on_withheld
+            or self.cause
+            or self.rescued_by
+            or self.not_rescued_by
+        ):
             raise InputError("is empty. Give accuracy, teacher_forced, cause or rescued_by, or leave it out.")
         if self.digits and (not self.accuracy or self.teacher_forced or self.cause):
             raise InputError("digits is the length that an accuracy is predicted at. Give it with accuracy alone.")
@@ -120,11 +129,13 @@ class Plan(Settings):
 
 def as_setting(value: Any) -> Any:
     """A swept value as one cell of a table: a list of patterns becomes text."""
+    if isinstance(value, Mapping):
+        return str(read_hole(value) or "none")
     return " ".join(sorted(map(str, value))) or "none" if isinstance(value, list | tuple) else value
 
 
 def describe(values: dict[str, Any]) -> list[str]:
-    return [value if key == "order" else f"{key} {value}" for key, value in values.items()]
+    return [value if key in ("order", "operation") else f"{key} {value}" for key, value in values.items()]
 
 
 def folder_name(variant: str, spec: RunSpec) -> str:

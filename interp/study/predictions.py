@@ -45,6 +45,8 @@ def judge(
         parts.append(_range("accuracy", expect.accuracy, [row["free_running"] for row in finished]))
     if expect.teacher_forced:
         parts.append(_range("teacher-forced", expect.teacher_forced, [row["teacher_forced"] for row in finished]))
+    if expect.on_withheld:
+        parts.append(_range("withheld problems", expect.on_withheld, [row["on_withheld"] for row in finished]))
     if expect.cause:
         described = ", or ".join(glossary.CAUSES[cause] for cause in expect.cause)
         parts.append(_cause(described if plain_words else " or ".join(expect.cause), expect.cause, finished))

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from interp.analysis.behaviour.accuracy import scored_apart
 from interp.analysis.behaviour.observation import Observation, observe
 from interp.analysis.internals.attention import attention_map
 from interp.analysis.internals.learning import steps_to_learn
@@ -45,6 +46,9 @@ class Scoring:
 def scores(run: Run) -> dict[str, Any]:
     values = _behaviour(observe(run))
     values |= {"final_loss": float(run.history["loss"].iloc[-1]), "steps_to_99": steps_to_learn(run.history)}
+    values |= {name: share.value for name, share in scored_apart(run).items()}
+    if "on_training" in run.history:
+        values["steps_to_fit"] = steps_to_learn(run.history, "on_training")
     # An ablation's code may have taken away the sites that these two need. They are then left empty.
     with suppress(InputError):
         values["alignment"] = fmean(attention_map(run).best_heads["mass"])
@@ -62,6 +66,7 @@ def _behaviour(seen: Observation) -> dict[str, Any]:
     assert seen.forced is not None
     cells = seen.marks.cells
     by_column = (cells["said"] == cells["truth"]).groupby(cells["column"]).mean()
+    by_column = by_column.iloc[: seen.marks.arithmetic.answer_width(seen.problems.digits)]
     holding = takewhile(lambda row: row.high >= length_scores.HOLDS, seen.by_depth.itertuples())
     return {
         "free_running": seen.accuracy.value,

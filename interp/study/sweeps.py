@@ -37,6 +37,8 @@ _MEASURES = {
         "It is how well a linear probe reads the carry into each column at its best site, teacher-forced. Chance is "
         "50%, and an untrained model also beats that: interp probe has the controls.",
     ),
+    "on_training": ("accuracy on its training problems", "It is free-running."),
+    "on_withheld": ("accuracy on withheld problems", "It is free-running."),
     "teacher_forced": ("teacher-forced accuracy", "Each digit is predicted after the right ones before it."),
     "depth": ("accuracy at carry depth {}", "It is free-running, on held-out sums whose longest carry goes that far."),
     "column": ("right digits in column {}", "Column 0 is the ones. It is free-running, on held-out sums."),

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,16 +14,18 @@ from interp.progress import announce
 from interp.subjects.budget import UNLIMITED, Budget
 from interp.subjects.files import numbers
 from interp.subjects.ladder import Adder, Subject
+from interp.task import numerals
 from interp.task.answers import Answers, read_answers
-from interp.task.layout import MAX_DIGITS, TaskSpec
+from interp.task.arithmetic import Arithmetic
 from interp.task.problems import Problems
+from interp.task.spec import MAX_DIGITS, ArithmeticSettings, TaskSpec
 
 AddFunction = Callable[..., Any]
 Pair = tuple[int, int]
 
-DEFAULT_DIGITS = 3
 LEAST_CALLS = 20
 _BATCH = 250
+_LONGEST_NUMBER = 1000  # decimal digits. A longer answer is as wrong when it is cut there.
 # A function that stops working before it has given this many answers is broken. After that, they are worth keeping.
 _ANSWERS_WORTH_KEEPING = 100
 # After so many exceptions, we check that the function has not stopped working altogether.
@@ -51,12 +54,15 @@ class FunctionAdder(Adder):
         calls: int | None = None,
         sums_below: int | None = None,
         batched: bool = False,
+        **arithmetic: Any,
     ) -> None:
+        """`arithmetic` may give its `operation` and `base`."""
+        self.arithmetic = ArithmeticSettings.parse(arithmetic).arithmetic
         self.name, self.order = getattr(function, "__name__", type(function).__name__), None
         self.most_calls = _at_least("--calls", calls, LEAST_CALLS)
         self.budget = Budget(in_all=calls or UNLIMITED)
         self.sums_below = _at_least("--sums-below", sums_below, 2)
-        self.digits = _choose_digits(digits, self.sums_below)
+        self.digits = _choose_digits(digits, self.sums_below, self.arithmetic)
         self.stop: Stop | None = None
         self._function, self._batched = function, batched
         self.raised: set[Pair] = set()
@@ -78,13 +84,13 @@ class FunctionAdder(Adder):
         pairs = problems.numbers()
         new = [pair for pair in dict.fromkeys(pairs) if pair not in self._known and self._in_range(pair)]
         self._ask(new[: self.budget.left])
-        answers = read_answers([self._known.get(pair) for pair in pairs], problems.digits)
+        answers = read_answers([self._known.get(pair) for pair in pairs], problems.digits, self.arithmetic)
         unasked = [row for row, pair in enumerate(pairs) if pair not in self._known]
         missing = {row: "exception" for row, pair in enumerate(pairs) if pair in self.raised}
         return replace(answers, unasked=unasked, missing=missing)
 
     def _in_range(self, pair: Pair) -> bool:
-        return self.sums_below is None or sum(pair) < self.sums_below
+        return 0 <= self.arithmetic.result(*pair) < (self.sums_below or math.inf)
 
     def _ask(self, pairs: Sequence[Pair]) -> None:
         size = _BATCH if self._batched else 1
@@ -146,7 +152,7 @@ class FunctionAdder(Adder):
     def _count_as_failures(self) -> None:
         if self._in_doubt and not self.raised:
             (a, b), error = next(iter(self._in_doubt.items()))
-            example = f"On {a} + {b}, it raises {_described(error)}."
+            example = f"On {a} {self.arithmetic.symbol} {b}, it raises {_described(error)}."
             self.hints = [*self.hints, f"An exception counts as a wrong answer. {example}"]
         self.raised |= self._in_doubt.keys()
         self._known |= dict.fromkeys(self._in_doubt)
@@ -170,8 +176,13 @@ class FunctionAdder(Adder):
         return answers
 
     def _read(self, pair: Pair, returned: Any) -> str | None:
+        """Text is read as the base is written, and a number is taken at its value."""
+        value, arithmetic = _unwrapped(returned), self.arithmetic
         try:
-            number = numbers.read_number(numbers.as_text(_unwrapped(returned)), decimal=".")
+            if isinstance(value, str):
+                number = numbers.read_numeral(value, arithmetic, decimal=".")
+            elif (number := numbers.read_number(numbers.as_text(value), decimal=".")) and arithmetic.base != 10:
+                number = numerals.write(int(number[:_LONGEST_NUMBER]), arithmetic)
         except numbers.Unreadable:
             raise InputError(
                 f"{self.name}{pair} returned {shorten(returned)}, which has lost its last digits. "
@@ -199,15 +210,16 @@ def _at_least(option: str, value: int | None, least: int) -> int | None:
     return value
 
 
-def _choose_digits(digits: int | None, sums_below: int | None) -> int:
-    """An operand is never longer than the largest sum."""
-    if digits is not None:
-        digits = TaskSpec.parse({"digits": digits}).digits
+def _choose_digits(digits: int | None, sums_below: int | None, arithmetic: Arithmetic) -> int:
+    """In addition, an operand is never longer than the largest sum."""
+    task = TaskSpec.parse({"operation": arithmetic.operation} | ({} if digits is None else {"digits": digits}))
     if sums_below is None:
-        return digits or DEFAULT_DIGITS
-    if sums_below > 10**MAX_DIGITS:
+        return task.digits
+    if arithmetic.operation != "add":
+        raise InputError("--sums-below is for ordinary addition. Leave it out, and give --digits to set the size.")
+    if sums_below > arithmetic.base**MAX_DIGITS:
         raise InputError(f"--sums-below is over the limit of {MAX_DIGITS} digits. Lower it, or leave it out.")
-    longest = len(str(sums_below - 1))
+    longest = len(arithmetic.spelled(sums_below - 1))
     return min(digits or longest, longest)
 
 

@@ -19,9 +19,9 @@ from interp.errors import InputError, check_range, shorten
 from interp.subjects.budget import Budget
 from interp.task.answers import Answers
 from interp.task.arithmetic import DECIMAL, Arithmetic, Digits
-from interp.task.hints import Hint
-from interp.task.layout import MAX_DIGITS, Order
-from interp.task.problems import Problems, typed_length
+from interp.task.problems import Problems
+from interp.task.spec import MAX_DIGITS, Hint, Order
+from interp.task.typed import Typed, typed_length
 
 
 class Subject:
@@ -67,6 +67,8 @@ class Adder(Subject, ABC):
 
     def check_length(self, digits: int) -> None:
         check_range("The number of digits", digits, 1, MAX_DIGITS)
+        if digits > 1 and self.arithmetic.operation == "modular":
+            raise InputError("Modular addition has one column, so it has no other length. Leave out --digits.")
         if digits > self.longest:
             fix = (
                 f"train it with --set max_digits={digits}" if self.trained_here else "give a model with more positions"
@@ -89,30 +91,30 @@ class Adder(Subject, ABC):
         """Called on a shallow copy, which shares its model with the original."""
         self.digits = digits
 
-    def length_for(self, text: str) -> int:
+    def length_for(self, text: Typed) -> int:
         """How many digits a typed sum is written with: its own, unless the model was never shown so few.
 
         Each training batch holds sums of one length, padded with zeros to that length and no further.
         """
-        needed = typed_length(text)
+        needed = typed_length(text, self.arithmetic)
         if needed > MAX_DIGITS or needed > self.digits == self.longest:
             return self.digits  # `parse` refuses it, and says how to get a model for longer sums.
         return max(needed, self.shortest)
 
-    def for_sums(self, texts: Sequence[str]) -> Self:
+    def for_sums(self, texts: Sequence[Typed]) -> Self:
         """The same adder, at the length that these typed sums are asked at."""
         by_length = {self.length_for(text): text for text in texts}
         if len(by_length) > 1:
-            (short, first), *_, (long, last) = sorted(by_length.items())
+            (short, first), *_, (long, last) = sorted(by_length.items(), key=lambda entry: entry[0])
             raise InputError(
                 f"{self.name} is shown {shorten(first)} with {short} digits and {shorten(last)} with {long}, so they "
                 f"cannot share one input. Give them one length at a time, or open it with --digits {long}."
             )
         return self.at_length(*by_length) if by_length else self
 
-    def parse(self, texts: Sequence[str]) -> Problems:
+    def parse(self, texts: Sequence[Typed]) -> Problems:
         """Problems as a user types them, such as "999+1"."""
-        return Problems.parse(texts, self.digits)
+        return Problems.parse(texts, self.digits, self.arithmetic)
 
     @abstractmethod
     def answer(self, problems: Problems) -> Answers:

@@ -7,12 +7,14 @@ import torch
 from jaxtyping import Bool, Int
 from torch import Tensor
 
+from interp.task import numerals
+from interp.task.arithmetic import Arithmetic
 from interp.task.layout import NOT_A_DIGIT
-from interp.task.problems import Problems, to_digits, to_texts
+from interp.task.problems import Problems
 
 # In the top column: the answer is a number, but has more digits than any sum of these operands.
 TOO_LONG = 10_000  # which is no digit in any base
-_MOST_EXTRA_DIGITS = 200  # that are kept of an answer that runs away
+_MOST_EXTRA_SIGNS = 200  # that are kept of an answer that runs away
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +23,14 @@ class Answers:
 
     digits: Int[Tensor, "problem answer_column"]
     ended: Bool[Tensor, "problem"]
-    too_long: dict[int, str] = field(default_factory=dict)  # by row, the numbers that do not fit in `digits`
+    too_long: dict[int, int] = field(default_factory=dict)  # by row, the numbers that do not fit in `digits`
     unasked: Sequence[int] = ()  # rows that a function was not asked: past its budget, or outside its range
     # By row, why there is no answer at all: the reply was `unfinished`, or the function raised an `exception`.
     missing: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def join(cls, parts: Sequence["Answers"]) -> "Answers":
-        too_long: dict[int, str] = {}
+        too_long: dict[int, int] = {}
         missing: dict[int, str] = {}
         unasked, start = [], 0
         for part in parts:
@@ -52,28 +54,29 @@ class Answers:
     def correct(self, problems: Problems) -> Bool[Tensor, "problem"]:
         return (self.digits == problems.answer).all(-1) & self.ended
 
-    def texts(self) -> list[str]:
+    def texts(self, problems: Problems) -> list[str]:
         """Highest digit first, whatever order they were written in; `…` marks an answer that ran on."""
         return [
             text + ("" if ended else "…")
-            for text, ended in zip(to_texts(self.digits), self.ended.tolist(), strict=True)
+            for text, ended in zip(problems.answer_texts(self.digits), self.ended.tolist(), strict=True)
         ]
 
 
-def read_answers(numbers: Sequence[str | None], digits: int, unfinished: Sequence[int] = ()) -> Answers:
-    """Answers from plain decimal strings without leading zeros; None is an answer that is no number.
+def read_answers(
+    written: Sequence[str | None], digits: int, arithmetic: Arithmetic, unfinished: Sequence[int] = ()
+) -> Answers:
+    """Answers from numerals without leading zeros; None is an answer that is no number.
 
     The rows in `unfinished` were cut off, so whatever number they hold is no answer.
     """
     width, missing = digits + 1, dict.fromkeys(unfinished, "unfinished")
-    numbers = [None if row in missing else number for row, number in enumerate(numbers)]
-    said = to_digits([number[-width:] if number else "" for number in numbers], width)
-    lengths = torch.tensor([-1 if number is None else len(number) for number in numbers])
+    kept = len(numerals.write(arithmetic.base**width, arithmetic)) + _MOST_EXTRA_SIGNS
+    written = [None if row in missing or text is None else text[:kept] for row, text in enumerate(written)]
+    said = numerals.to_digits([text or "" for text in written], width, arithmetic)
+    lengths = torch.tensor([-1 if text is None else numerals.length(text, arithmetic) for text in written])
     said[lengths > width, -1] = TOO_LONG
     said[lengths < 0] = NOT_A_DIGIT
     too_long = {
-        row: number[: width + _MOST_EXTRA_DIGITS]
-        for row, number in enumerate(numbers)
-        if number and len(number) > width
+        row: numerals.read(written[row] or "", arithmetic) for row in (lengths > width).nonzero()[:, 0].tolist()
     }
-    return Answers(said, torch.ones(len(numbers), dtype=torch.bool), too_long, missing=missing)
+    return Answers(said, torch.ones(len(written), dtype=torch.bool), too_long, missing=missing)

@@ -1,17 +1,21 @@
 """The rules of the arithmetic that a model is asked to do. Nothing outside `task/` knows them.
 
 Subtraction has the same parts as addition, so both use addition's words: a column's "sum" is then the
-difference of its digits, and a "carry" is a borrow.
+difference of its digits, and a "carry" is a borrow. Modular addition is one column, whose sum wraps round and never
+carries.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from jaxtyping import Int
 from torch import Tensor
+
+from interp.errors import DoesNotApply
+from interp.task.spec import Operation
 
 Digits = Int[Tensor, "*problem column"]
 DIGIT_TYPE = torch.int16
@@ -27,25 +31,28 @@ class Arithmetic:
     """Its methods work alike on whole numbers, tensors and arrays."""
 
     base: int = 10
-    operation: Literal["add", "subtract"] = "add"
+    operation: Operation = "add"
 
     @property
     def direction(self) -> int:
         """Which way b, and a carry, move a digit."""
-        return 1 if self.operation == "add" else -1
+        return -1 if self.operation == "subtract" else 1
 
     @property
     def symbol(self) -> str:
-        return "+" if self.operation == "add" else "-"
+        return "-" if self.operation == "subtract" else "+"
 
     def result(self, a: Values, b: Values) -> Values:
         """Of two whole numbers, their answer. Of two digits, their column's sum."""
-        return a + self.direction * b
+        return self._wrapped(a + self.direction * b)
+
+    def _wrapped(self, values: Values) -> Values:
+        return values % self.base if self.operation == "modular" else values
 
     @property
     def passing_sum(self) -> int:
         """The sum of a column that passes a carry on: 9 in decimal addition, and 0 in subtraction."""
-        return self.base - 1 if self.operation == "add" else 0
+        return 0 if self.operation == "subtract" else self.base - 1
 
     def excess(self, column_sum: Values) -> Values:
         """How far a sum is past the passing one. A column starts a carry if this is above 0."""
@@ -53,7 +60,13 @@ class Arithmetic:
 
     def second_digit(self, a: Values, excess: Values | int = 0) -> Values:
         """The digit of b that gives a column this excess. By default the column passes a carry on."""
-        return self.direction * (self.passing_sum - a) + excess
+        return self._wrapped(self.direction * (self.passing_sum - a) + excess)
+
+    @property
+    def sum_range(self) -> tuple[int, int]:
+        """The least and the greatest sum of one column."""
+        most = self.base - 1
+        return {"add": (0, 2 * most), "subtract": (-most, most), "modular": (0, most)}[self.operation]
 
     def moved(self, digit: Values, carries: Values | int) -> Values:
         """The digit after this many more carries come in; or fewer, if the number is negative."""
@@ -83,11 +96,20 @@ class Arithmetic:
     def count_problems(self, digits: int) -> int:
         """In subtraction, a is never less than b."""
         numbers = self.base**digits
-        return numbers**2 if self.operation == "add" else numbers * (numbers + 1) // 2
+        return numbers * (numbers + 1) // 2 if self.operation == "subtract" else numbers**2
+
+    def answer_width(self, digits: int) -> int:
+        """Only addition can give an answer that is longer than its operands."""
+        return digits + (self.operation == "add")
 
     def deepest_carry(self, digits: int) -> int:
-        """A borrow never leaves the top column."""
-        return digits if self.operation == "add" else digits - 1
+        return self.answer_width(digits) - 1
+
+    def require_carries(self, digits: int, purpose: str) -> None:
+        if self.operation == "modular":
+            raise DoesNotApply(f"{purpose} does not apply to modular addition, which has one column and no carry.")
+        if not self.deepest_carry(digits):
+            raise DoesNotApply(f"{purpose} does not apply to subtraction of single digits, which never borrows.")
 
     def number(self, digits: Sequence[int]) -> int:
         """The whole number that has these digits, the ones first."""

@@ -15,8 +15,16 @@ from interp.task.variables import every_pair
 
 # Low weights make most problems a mixture of just two or three kinds. The last is the problem's favourite pair.
 _KIND_WEIGHTS = [0.9, 0.1, 0.1, 0.1, 0.3, 0.1, 0.15, 0.4, 0.2, 0.15, 0.1, 0.25, 0.2]
+_NEAR_AN_END, _SPACED = 8, 20
 _SHORTENED_SHARE = 0.15  # of operands
 _STEPS_PER_COLUMN, _MOST_STEPS = 12, 200  # of a walk: enough to redraw each free column several times
+
+
+def _telling_pairs(arithmetic: Arithmetic) -> Problems:
+    """Every pair of digits; or in a high base, those of the digits near its ends and of a few evenly spaced ones."""
+    pairs, most = every_pair(arithmetic), arithmetic.base - 1
+    from_an_end = torch.stack([torch.minimum(digit, most - digit) for digit in (pairs.a[:, 0], pairs.b[:, 0])])
+    return pairs[((from_an_end < _NEAR_AN_END) | (from_an_end % max(1, most // _SPACED) == 0)).all(0)]
 
 
 def _kinds_of_column(pairs: Problems) -> np.ndarray:
@@ -29,10 +37,10 @@ def _kinds_of_column(pairs: Problems) -> np.ndarray:
 
 def unusual_problems(arithmetic: Arithmetic, digits: int, count: int, seed: int) -> Problems:
     """Each problem draws its columns from a mixture of kinds that is its own, so rare kinds come together."""
-    rng, pairs = np.random.default_rng(seed), every_pair(arithmetic)
+    rng, pairs = np.random.default_rng(seed), _telling_pairs(arithmetic)
     kinds = _kinds_of_column(pairs)
     mixtures = rng.dirichlet(_KIND_WEIGHTS, count)
-    odds = mixtures[:, :-1] @ (kinds / kinds.sum(1, keepdims=True))
+    odds = mixtures[:, :-1] @ (kinds / kinds.sum(1, keepdims=True).clip(min=1))
     odds[np.arange(count), rng.integers(len(pairs), size=count)] += mixtures[:, -1]
     chosen = torch.multinomial(torch.tensor(odds), digits, replacement=True, generator=sampling.generator(seed))
     problems = pairs[chosen, 0]

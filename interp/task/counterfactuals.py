@@ -135,9 +135,9 @@ def with_plain_carry(problems: Problems, column: Int[Tensor, "problem"], carry: 
 def _with_excess(problems: Problems, excess: Int[Tensor, "*shape"], rng: torch.Generator) -> Problems:
     """Random digits whose sum is this far past the one that passes a carry on."""
     arithmetic = problems.arithmetic
-    # The pairs with one sum have consecutive digits in a, and b follows from a.
-    lowest = (arithmetic.direction * excess).clamp(min=0)
-    a = lowest + (torch.rand(excess.shape, generator=rng) * (arithmetic.base - excess.abs())).to(DIGIT_TYPE)
+    # The pairs with one sum have consecutive digits in a, and b follows from a. If sums wrap round, any a will do.
+    lowest, ruled_out = (arithmetic.direction * excess).clamp(min=0), excess.abs() * (arithmetic.operation != "modular")
+    a = lowest + (torch.rand(excess.shape, generator=rng) * (arithmetic.base - ruled_out)).to(DIGIT_TYPE)
     return problems.with_operands(a, arithmetic.second_digit(a, excess))
 
 

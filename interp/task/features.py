@@ -18,6 +18,7 @@ SIZES = ("length_a", "length_b", "length_sum")
 _MOST_NAMED_COLUMNS = 12  # Up to this length, `a0`, `b3`, `sum2` and `s1` are features of the whole problem.
 _DIVISORS = (2, 3, 7)  # Whether one of these divides a number cannot be said by a range of one of its digits.
 _MOST_COUNTED = 9
+_MOST_DIGITS_COUNTED = 16  # In a higher base, only the zeros are counted.
 _NUMBERS = {"a": "a", "b": "b", "sum": "truth"}  # What a rule calls each, and its column in the cells.
 
 
@@ -25,7 +26,7 @@ class Features:
     """From the cells of `marking`. Each feature is worked out when it is first asked for."""
 
     def __init__(self, cells: Mapping[str, np.ndarray], arithmetic: Arithmetic) -> None:
-        self._cells, self._base = cells, arithmetic.base
+        self._cells, self._base, self._direction = cells, arithmetic.base, arithmetic.direction
         self._row, self._column = np.asarray(cells["row"]), np.asarray(cells["column"])
         self._starts = np.flatnonzero(self._column == 0)
         self._known: dict[str, ByCell] = {}
@@ -58,7 +59,7 @@ class Features:
             "travel": partial(cell, "travel"),
             "digit_a": partial(cell, "a"),
             "digit_b": partial(cell, "b"),
-            "sum_with_carry": lambda: self["sum"] + self["carry_in"],
+            "sum_with_carry": lambda: self["sum"] + self._direction * self["carry_in"],
             "larger_digit": lambda: 1 + np.sign(cell("a") - cell("b")),  # 0: b's; 1: they are equal; 2: a's
             "carry_below": partial(self._beside, "carry_in", -1),
             "sum_above": partial(self._beside, "sum", 1),
@@ -91,7 +92,8 @@ class Features:
                 features |= {f"{prefix}{column}": partial(self._in_column, name, column) for column in range(digits)}
         for prefix, name in _NUMBERS.items():
             features |= {f"{prefix}_multiple_of_{number}": partial(self._divides, number, name) for number in _DIVISORS}
-        return features | {f"count_{digit}": partial(self._count, digit) for digit in range(self._base)}
+        counted = range(self._base if self._base <= _MOST_DIGITS_COUNTED else 1)
+        return features | {f"count_{digit}": partial(self._count, digit) for digit in counted}
 
     def _cell(self, name: str) -> ByCell:
         return np.asarray(self._cells[name])
@@ -115,9 +117,10 @@ class Features:
         return 1 + np.sign(np.maximum.reduceat(ahead, self._starts) + np.minimum.reduceat(ahead, self._starts))
 
     def _longest_run_of_nines(self) -> ByRow:
-        """In the right answer. Its top digit is never a nine, so no run reaches into the next row."""
+        """In the right answer. In another base, its highest digit stands for the nine."""
         cells = np.arange(len(self._row))
-        last_other = np.maximum.accumulate(np.where(self._cell("truth") == self._base - 1, -1, cells))
+        before_the_row = self._starts[self._row] - 1
+        last_other = np.maximum.accumulate(np.where(self._cell("truth") == self._base - 1, before_the_row, cells))
         return np.maximum.reduceat(cells - last_other, self._starts)
 
     def _divides(self, modulus: int, name: str) -> ByRow:

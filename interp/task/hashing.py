@@ -8,9 +8,11 @@ import torch
 from jaxtyping import Bool, Int
 from torch import Tensor
 
+from interp.task.arithmetic import Arithmetic
 from interp.task.problems import Digits, Problems
 
 HELD_OUT_ONE_IN = 10
+_LEAST_TO_SPLIT = 500  # problems. A tenth of fewer would be too few to score on.
 RESOLUTION = 1 << 16
 
 # The constants of SplitMix64 (Steele, Lea and Flood, 2014), as signed 64-bit integers.
@@ -44,11 +46,27 @@ def fingerprint(digits: Digits) -> Int[Tensor, "*problem"]:
     return mix((digits * mix(columns)).sum(-1), 0)
 
 
-def is_held_out(problems: Problems) -> Bool[Tensor, "*problem"]:
-    """A fixed tenth of all problems, by a hash of the unordered pair: a+b and b+a fall together.
+def holds_some_out(arithmetic: Arithmetic, digits: int) -> bool:
+    """A small task is trained on whole. So is a single column, since no model could work one pair out from the others.
 
-    0+0 is never held out. Nor is any 1-digit problem: each of the 100 is a fact of its own, which
-    no model could work out from the others.
+    Modular addition is a single column too, but whether a model can do just that is its whole point.
     """
-    pair = fingerprint(problems.a) + fingerprint(problems.b)
-    return ((mix(pair, 0) >> 16) % HELD_OUT_ONE_IN == 1) & (problems.digits > 1)
+    can_be_worked_out = digits > 1 or arithmetic.operation == "modular"
+    return can_be_worked_out and arithmetic.count_problems(digits) >= _LEAST_TO_SPLIT
+
+
+def _pair_key(problems: Problems) -> Int[Tensor, "*problem"]:
+    return fingerprint(problems.a) + fingerprint(problems.b)
+
+
+def is_held_out(problems: Problems) -> Bool[Tensor, "*problem"]:
+    """A fixed tenth of all problems, by a hash of the unordered pair: a+b and b+a fall together. 0+0 is never one."""
+    in_the_tenth = (mix(_pair_key(problems), 0) >> 16) % HELD_OUT_ONE_IN == 1
+    return in_the_tenth & holds_some_out(problems.arithmetic, problems.digits)
+
+
+def is_in_share(problems: Problems, share: float) -> Bool[Tensor, "*problem"]:
+    """About this share of all problems, none of them held out. A smaller share lies within a larger one."""
+    available = 1 - holds_some_out(problems.arithmetic, problems.digits) / HELD_OUT_ONE_IN
+    lots = (mix(_pair_key(problems)) >> 16) & (RESOLUTION - 1)
+    return (lots < round(share / available * RESOLUTION)) & ~is_held_out(problems)

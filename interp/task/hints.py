@@ -9,8 +9,6 @@ A hint depends on the operands alone, so a hinted model still writes its own ans
 scrambled twin, whose labels stand at the same positions and say nothing about the sum.
 """
 
-from typing import Literal
-
 import torch
 import torch.nn.functional as F
 from jaxtyping import Int
@@ -19,10 +17,10 @@ from torch import Tensor
 from interp.task.hashing import RESOLUTION, draws, fingerprint
 from interp.task.layout import Layout
 from interp.task.problems import Problems
+from interp.task.spec import Hint
 from interp.task.variables import variable
 
 HINTS = ("columns", "carry", "sum")
-Hint = Literal["none", "columns", "carry", "sum", "scrambled-columns", "scrambled-carry", "scrambled-sum"]
 NO_LABEL = -1
 
 Labels = Int[Tensor, "*problem position"]
@@ -46,7 +44,7 @@ def labels(hint: Hint, layout: Layout, tokens: Int[Tensor, "*problem position"])
     """A label for each token of a sequence, whole or begun. Only its operands are read."""
     positions, digits, length = layout.positions(), layout.digits, tokens.shape[-1]
     prompt = F.pad(tokens, (0, max(0, positions.prompt_length - length)))
-    base = layout.arithmetic.base
+    base, width = layout.base, layout.answer_width
     a, b = (prompt[..., operand].clamp(max=base - 1) for operand in (positions.a, positions.b))
     problems = Problems(a, b, layout.arithmetic)
     kind = hint.removeprefix("scrambled-")
@@ -59,10 +57,10 @@ def labels(hint: Hint, layout: Layout, tokens: Int[Tensor, "*problem position"])
     if hint == "scrambled-columns":
         values = noise(len(labelled), digits + 1)
     elif hint == "columns":
-        values = torch.cat([torch.arange(count, device=tokens.device) for count in (digits, digits, digits + 1)])
+        values = torch.cat([torch.arange(count, device=tokens.device) for count in (digits, digits, width)])
     else:
         told = problems if hint == kind else problems.with_operands(*noise(2 * digits, base).chunk(2, dim=-1))
-        values = variable("carry_in" if kind == "carry" else "sum_digit", told).long()
+        values = variable("carry_in" if kind == "carry" else "sum_digit", told)[..., :width].long()
     result = tokens.new_full((*tokens.shape[:-1], max(length, layout.length)), NO_LABEL)
     result[..., labelled] = values
     return result[..., :length]

@@ -7,11 +7,12 @@ digit first. The answer has one digit more, then EOS:
     ones-first     1 2 3 + 4 5 6 = 9 7 5  0  EOS
     highest-first  1 2 3 + 4 5 6 = 0 5 7  9  EOS
 
+In base N the digits are 0 to N - 1, and the other four follow them. Only in addition is the answer a digit longer.
 A token is predicted at the position before it, so the first answer digit is predicted at `=`.
 """
 
 from functools import lru_cache
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -20,52 +21,16 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from interp.errors import InputError
-from interp.settings import Settings, stored_if_set
-from interp.task.arithmetic import DECIMAL, DIGIT_TYPE, Arithmetic, Digits
+from interp.settings import stored_if_set
+from interp.task import numerals
+from interp.task.arithmetic import DIGIT_TYPE, Digits
 from interp.task.encoded import Encoded, Positions
 from interp.task.problems import Problems
+from interp.task.spec import MAX_DIGITS, ArithmeticSettings, Order, TaskSpec
 
-Order = Literal["ones-first", "highest-first"]
 TokenId = Annotated[int, Field(ge=0, lt=1 << 20)]
 
-MAX_DIGITS = 64
-VOCABULARY = 14
 NOT_A_DIGIT = -1
-
-
-class TaskSpec(Settings):
-    digits: int = Field(default=3, ge=1, le=MAX_DIGITS)
-    order: Order = "ones-first"
-    operand_order: Order = stored_if_set("highest-first")
-    min_digits: int | None = stored_if_set(None, ge=1)  # It is trained on every length from this to `digits`,
-    max_digits: int | None = stored_if_set(None, ge=1, le=MAX_DIGITS)  # and may be asked any length up to this.
-
-    @model_validator(mode="after")
-    def _lengths_are_in_order(self) -> Self:
-        if (self.min_digits or 1) > self.digits:
-            raise InputError(
-                f"min_digits ({self.min_digits}) is above digits ({self.digits}), the longest that is trained on. "
-                "Lower min_digits, or raise digits."
-            )
-        _check_max_digits(self.max_digits, self.digits)
-        return self
-
-    @property
-    def trained_lengths(self) -> range:
-        return range(self.min_digits or self.digits, self.digits + 1)
-
-    @property
-    def has_several_lengths(self) -> bool:
-        return (self.min_digits or self.digits) < (self.max_digits or self.digits)
-
-    @property
-    def layout(self) -> "Layout":
-        return _our_layout(self)
-
-
-def _check_max_digits(max_digits: int | None, digits: int) -> None:
-    if (max_digits or digits) < digits:
-        raise InputError(f"max_digits ({max_digits}) is below digits ({digits}). Raise max_digits, or leave it out.")
 
 
 TokenIds = Annotated[tuple[TokenId, ...], Field(strict=False)]
@@ -80,14 +45,14 @@ class Shape(NamedTuple):
     answer: int
 
 
-class Layout(Settings):
+class Layout(ArithmeticSettings):
     """`[bos] [prefix] a plus b equals [sign] answer [eos]`, with the id of each token."""
 
     digits: int = Field(ge=1, le=MAX_DIGITS)
     order: Order
-    digit_tokens: tuple[TokenId, ...] = Field(default=tuple(range(10)), min_length=10, max_length=10, strict=False)
-    plus: Separator = 10
-    equals: Separator = 11
+    digit_tokens: tuple[TokenId, ...] = Field(default_factory=lambda given: tuple(range(given["base"])), strict=False)
+    plus: Separator = Field(default_factory=lambda given: given["base"])  # or the minus
+    equals: Separator = Field(default_factory=lambda given: given["base"] + 1)
     bos: TokenId | None = None
     sign: TokenId | None = None
     eos: TokenId | None = None
@@ -105,7 +70,9 @@ class Layout(Settings):
     def _is_possible(self) -> Self:
         if self.min_digits and (self.min_digits > self.digits or self.has_one_length):
             raise InputError("min_digits cannot be above digits, nor go with answer_at or operands_below. Remove it.")
-        _check_max_digits(self.max_digits, self.digits)
+        self.check_digits(self.digits, self.max_digits)
+        if len(self.digit_tokens) != self.base:
+            raise InputError(f"digit_tokens has {len(self.digit_tokens)} ids. Give one for each of {self.base} digits.")
         if len(set(self.digit_tokens)) < self.arithmetic.base or self.eos in self.digit_tokens:
             raise InputError("Each digit needs a token id of its own. Check digit_tokens against each other and eos.")
         if self.answer_digits not in (None, self.digits, self.digits + 1):
@@ -123,8 +90,14 @@ class Layout(Settings):
         return self
 
     @property
-    def arithmetic(self) -> Arithmetic:
-        return DECIMAL
+    def answer_width(self) -> int:
+        """How many digits of the answer it has room for."""
+        return self.answer_digits or self.arithmetic.answer_width(self.digits)
+
+    @property
+    def own_vocabulary(self) -> int:
+        """Our own models have a token for each digit, and for the sign, the equals sign, EOS and PAD."""
+        return self.base + 4
 
     @property
     def has_one_length(self) -> bool:
@@ -153,7 +126,7 @@ class Layout(Settings):
     @property
     def usual_shape(self) -> Shape:
         """Without padding, a network is opened on full-length operands whose sum is no longer than they are."""
-        return Shape(self.digits, self.digits, (self.answer_digits or self.digits + 1) if self.padded else self.digits)
+        return Shape(self.digits, self.digits, self.answer_width if self.padded else self.digits)
 
     @property
     def prompt_length(self) -> int:
@@ -165,7 +138,7 @@ class Layout(Settings):
         """Of the longest sequence. A model is shown all but its last token."""
         if self.answer_at:
             return self.prompt_length + 1
-        return self.prompt_length + (self.answer_digits or self.digits + 1) + (self.eos is not None)
+        return self.prompt_length + self.answer_width + (self.eos is not None)
 
     @property
     def first_query(self) -> int:
@@ -192,11 +165,7 @@ class Layout(Settings):
 
     def expresses(self, problems: Problems) -> Bool[Tensor, "problem"]:
         """Which problems it can write, answer and all."""
-        fits = (
-            ~problems.carry_in[:, -1]
-            if self.answer_digits == self.digits
-            else torch.ones(len(problems), dtype=torch.bool)
-        )
+        fits = ~problems.carry_in[:, -1] if self.answer_width == self.digits else problems.has_answer
         if self.operands_below is not None:
             fits = fits & torch.tensor(
                 [max(pair) < self.operands_below for pair in problems.numbers()], dtype=torch.bool
@@ -218,7 +187,7 @@ class Layout(Settings):
 
     def shape_of(self, problems: Problems) -> Shape:
         if self.padded:
-            return Shape(problems.digits, problems.digits, problems.digits + (self.answer_digits != self.digits))
+            return Shape(problems.digits, problems.digits, problems.digits + self.answer_width - self.digits)
         shapes = _lengths(problems).unique(dim=0).tolist()
         if len(shapes) > 1:
             raise InputError("Without padding, these problems have different lengths. Give them one length at a time.")
@@ -282,16 +251,21 @@ class Layout(Settings):
 
     def _names(self) -> dict[int, str]:
         names = {token: f"<{token}>" for tokens in self._fixed_tokens() for token in tokens}
-        signs = (self.bos, "BOS"), (self.eos, "EOS"), (self.sign, "+"), (self.plus, "+"), (self.equals, "=")
+        signs = (
+            (self.bos, "BOS"),
+            (self.eos, "EOS"),
+            (self.sign, "+"),
+            (self.plus, self.arithmetic.symbol),
+            (self.equals, "="),
+        )
         names |= {_as_tuple(tokens)[0]: name for tokens, name in signs if _as_tuple(tokens)}
-        return names | {token: str(digit) for digit, token in enumerate(self.digit_tokens)}
+        return names | dict(zip(self.digit_tokens, numerals.digit_names(self.arithmetic), strict=True))
 
 
 @lru_cache
-def _our_layout(task: TaskSpec) -> Layout:
-    return Layout(
-        digits=task.digits, order=task.order, eos=12, operand_order=task.operand_order, max_digits=task.max_digits
-    )
+def our_layout(task: TaskSpec) -> Layout:
+    shared = {key: value for key, value in task if key != "min_digits"}
+    return Layout(**shared, eos=task.base + 2)
 
 
 @lru_cache(maxsize=1024)

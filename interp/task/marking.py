@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import torch
 
+from interp.task import numerals
 from interp.task.answers import TOO_LONG, Answers
 from interp.task.arithmetic import Arithmetic
-from interp.task.layout import NOT_A_DIGIT, Order
+from interp.task.layout import NOT_A_DIGIT
 from interp.task.problems import Problems
+from interp.task.spec import Order
 from interp.task.variables import variable
 
 MISSING_KINDS = ("unfinished", "exception")  # There is no answer at all, so these are no slips in arithmetic.
@@ -26,6 +28,12 @@ class Sum:
     truth: int
     said: int | None
     width: int  # of a zero-padded answer
+    arithmetic: Arithmetic
+
+    def written(self) -> tuple[str, str, str, str]:
+        """Its four numbers as a user would type them."""
+        a, b, truth = (numerals.write(number, self.arithmetic) for number in (self.a, self.b, self.truth))
+        return a, b, truth, "?" if self.said is None else numerals.write(self.said, self.arithmetic)
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,8 @@ class WorkedSum:
     depth: int
     column: int | None
     kind: str | None
+    sign: str
+    separator: str  # between digits, where the base is too high for each to have a sign of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +64,12 @@ class Marks:
 
     rows: pd.DataFrame
     cells: pd.DataFrame
-    too_long: dict[int, str]  # by row, the answers that have more digits than their cells
+    too_long: dict[int, int]  # by row, the answers that have more digits than their cells
     arithmetic: Arithmetic
 
     @classmethod
     def join(cls, parts: Sequence["Marks"]) -> "Marks":
-        too_long: dict[int, str] = {}
+        too_long: dict[int, int] = {}
         cells, start = [], 0
         for part in parts:
             cells.append(part.cells.assign(row=part.cells["row"] + start))
@@ -87,13 +97,13 @@ class Marks:
             place = slice(start, start + width)
             written = said[place].tolist()
             if row in self.too_long:
-                answer = int(self.too_long[row])
+                answer = self.too_long[row]
             elif malformed[row] or NOT_A_DIGIT in written:
                 answer = None
             else:
                 answer = number(written)
             first, second = number(a[place].tolist()), number(b[place].tolist())
-            sums.append(Sum(first, second, self.arithmetic.result(first, second), answer, width))
+            sums.append(Sum(first, second, self.arithmetic.result(first, second), answer, width, self.arithmetic))
         return sums
 
     @property
@@ -103,17 +113,22 @@ class Marks:
     def worked(self, row: int) -> WorkedSum:
         start, stop = np.searchsorted(self.cells["row"].to_numpy(), [row, row + 1])
         cells, line = self.cells.iloc[start:stop].iloc[::-1], self.rows.iloc[row]
-        symbols = {NOT_A_DIGIT: "?", TOO_LONG: "…"}
+        arithmetic, digits = self.arithmetic, int(line["digits"])
+        names = dict(enumerate(numerals.digit_names(arithmetic))) | {NOT_A_DIGIT: "?", TOO_LONG: "…"}
+        separator = "" if numerals.has_a_sign_for_each_digit(arithmetic) else ":"
+        width = digits + 1 if cells["said"].iloc[0] else arithmetic.answer_width(digits)
 
-        def text(name: str) -> str:
-            return "".join(symbols.get(digit, str(digit)) for digit in cells[name])
+        def text(name: str, length: int) -> str:
+            return separator.join(names[digit] for digit in cells[name].iloc[-length:])
 
         return WorkedSum(
-            a=text("a")[1:],
-            b=text("b")[1:],
-            sum=text("truth"),
-            said=text("said"),
-            carries="".join("1" if carry else " " for carry in cells["carry_in"]),
+            a=text("a", digits),
+            b=text("b", digits),
+            sum=text("truth", width),
+            said=text("said", width),
+            carries="".join("1" if carry else " " for carry in cells["carry_in"].iloc[-width:]),
+            sign=arithmetic.symbol,
+            separator=separator,
             depth=int(line["depth"]),
             column=int(line["column"]) if line["column"] >= 0 else None,
             kind=None if line["correct"] else line["kind"],

@@ -1,25 +1,22 @@
 """Problems as arrays of digits, and the schoolbook facts about them.
 
 Every digit array is indexed by column: 0 is the ones. An n-digit problem has operand columns
-0..n-1 and answer columns 0..n.
+0..n-1 and answer columns 0..n. Only in addition can the right digit of column n be other than 0.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Int
 from torch import Tensor
 
 from interp.errors import InputError, shorten
-from interp.task.arithmetic import DECIMAL, DIGIT_TYPE, PASSES, STARTS, Arithmetic, Digits
-
-_TYPED_PROBLEM = re.compile(r"\s*([0-9]+)\s*\+\s*([0-9]+)\s*=?\s*")
+from interp.task import numerals, typed
+from interp.task.arithmetic import DIGIT_TYPE, PASSES, STARTS, Arithmetic, Digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,22 +32,15 @@ class Problems:
         return cls(a, b, arithmetic)
 
     @classmethod
-    def parse(cls, texts: Sequence[str], digits: int) -> "Problems":
-        """Read decimal sums typed as `999+1`, `999 + 001` or `999+1=`."""
-        first, second = [], []
-        for text in texts:
-            match = _TYPED_PROBLEM.fullmatch(text)
-            if not match:
-                raise InputError(f"Cannot read the problem {shorten(text)!r}. Write it like 999+1.")
-            a, b = (operand.lstrip("0") for operand in match.groups())
-            if max(len(a), len(b)) > digits:
+    def parse(cls, given: Sequence[typed.Typed], digits: int, arithmetic: Arithmetic) -> "Problems":
+        """From problems as a user gives them."""
+        for problem in given:
+            if (needed := typed.typed_length(problem, arithmetic)) > digits:
                 raise InputError(
-                    f"{shorten(text)!r} is too long for this model, which adds numbers of up to {digits} "
-                    f"digits. Shorten it, or train with --digits {max(len(a), len(b))}."
+                    f"{shorten(problem)!r} is too long for this model, which takes numbers of up to {digits} "
+                    f"digits. Shorten it, or train with --digits {needed}."
                 )
-            first.append(a)
-            second.append(b)
-        return cls(to_digits(first, digits), to_digits(second, digits), DECIMAL)
+        return cls.of([typed.operands(problem, arithmetic) for problem in given], digits, arithmetic)
 
     @classmethod
     def join(cls, parts: Sequence["Problems"]) -> "Problems":
@@ -109,11 +99,11 @@ class Problems:
     @property
     def has_answer(self) -> Bool[Tensor, "*problem"]:
         """Every sum has one, but a difference only where a is not less than b."""
-        return ~self.carry_in[..., -1] | (self.arithmetic.operation == "add")
+        return ~self.carry_in[..., -1] | (self.arithmetic.operation != "subtract")
 
     def in_order(self) -> Self:
         """With the operands exchanged wherever there would otherwise be no answer."""
-        if self.arithmetic.operation == "add":
+        if self.arithmetic.operation != "subtract":
             return self
         return self.replaced(~self.has_answer[..., None], self.with_operands(self.b, self.a))
 
@@ -136,22 +126,13 @@ class Problems:
         return list(zip(self.arithmetic.numbers(self.a), self.arithmetic.numbers(self.b), strict=True))
 
     def texts(self) -> list[str]:
-        return [f"{a}{self.arithmetic.symbol}{b}" for a, b in zip(to_texts(self.a), to_texts(self.b), strict=True)]
+        a, b = (numerals.to_texts(operand, self.arithmetic) for operand in (self.a, self.b))
+        return [f"{first}{self.arithmetic.symbol}{second}" for first, second in zip(a, b, strict=True)]
+
+    def answer_texts(self, digits: Digits) -> list[str]:
+        """These answers to them, without a top digit that no right answer has, unless one of these uses it."""
+        width = self.digits + 1 if digits[:, -1].any() else self.arithmetic.answer_width(self.digits)
+        return numerals.to_texts(digits[:, :width], self.arithmetic)
 
 
-def typed_length(text: str) -> int:
-    """The digits of the longer operand; 0 if the text is no problem."""
-    match = _TYPED_PROBLEM.fullmatch(text)
-    return max(len(operand.lstrip("0")) for operand in match.groups()) if match else 0
-
-
-def to_digits(numbers: Sequence[str], width: int) -> Digits:
-    """Decimal strings of at most `width` characters, as digits by column."""
-    text = "".join([number.zfill(width) for number in numbers]).encode("ascii")
-    written = np.frombuffer(text, dtype=np.int8).reshape(len(numbers), width)
-    return torch.from_numpy(written - ord("0")).flip(-1).to(DIGIT_TYPE)
-
-
-def to_texts(digits: Digits) -> list[str]:
-    """Zero-padded numbers, highest digit first; `?` stands for anything that is not a digit."""
-    return ["".join(str(d) if 0 <= d <= 9 else "?" for d in row) for row in digits.flip(-1).tolist()]
+Sample = Problems | int | None  # what to measure on: a user's own problems, so many held-out ones, or the usual number

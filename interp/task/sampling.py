@@ -10,7 +10,7 @@ from torch import Tensor
 
 from interp.errors import check_range
 from interp.task.arithmetic import DIGIT_TYPE, PASSES, STARTS, Arithmetic
-from interp.task.hashing import fingerprint, is_held_out, mix
+from interp.task.hashing import fingerprint, holds_some_out, is_held_out, mix
 from interp.task.problems import Problems
 from interp.task.variables import every_pair
 
@@ -19,7 +19,7 @@ Usable = Callable[[Problems], Bool[Tensor, "problem"]]
 MAX_PROBLEMS = 10_000
 _SPARES = 8  # drawn for each problem that is wanted, where only some are usable
 _MADE_TO_PASS = 0.2  # of the columns of problems to fit on
-MAX_EXHAUSTIVE_DIGITS = 3
+MAX_EXHAUSTIVE = 1_000_000  # as many as there are decimal sums of 3 digits
 # After 25 draws per existing problem, a given one is still unseen with probability e^-25.
 _DRAWS_TO_SEE_ALL = 25
 
@@ -97,7 +97,8 @@ def to_fit_on(arithmetic: Arithmetic, digits: int, count: int) -> Problems:
     rng = generator(0)
     problems = random_problems(arithmetic, digits, count, rng)
     passing = problems.with_operands(problems.a, arithmetic.second_digit(problems.a))
-    problems = problems.replaced(torch.rand(count, digits, generator=rng) < _MADE_TO_PASS, passing).in_order()
+    is_made_to_pass = torch.rand(count, digits, generator=rng) < _MADE_TO_PASS * (arithmetic.deepest_carry(digits) > 0)
+    problems = problems.replaced(is_made_to_pass, passing).in_order()
     return problems[~is_held_out(problems)]
 
 
@@ -108,8 +109,8 @@ def count_of_depth(arithmetic: Arithmetic, digits: int, depth: int) -> int:
 
 def _pairs_of_each_kind(arithmetic: Arithmetic) -> tuple[int, int, int]:
     """How many pairs of digits stop a carry, pass one on, and start one."""
-    base = arithmetic.base
-    return base * (base - 1) // 2, base, base * (base - 1) // 2
+    base, others = arithmetic.base, arithmetic.base * (arithmetic.base - 1)
+    return (others, base, 0) if arithmetic.operation == "modular" else (others // 2, base, others // 2)
 
 
 @cache
@@ -147,7 +148,9 @@ def distinct(draw: Callable[[int], Problems], count: int, population: int) -> Pr
     while len(found) < count and drawn < _DRAWS_TO_SEE_ALL * population:
         fresh = draw(size)
         drawn += size
-        found = Problems.join([found, fresh[is_held_out(fresh)] if fresh.digits > 1 else fresh])
+        found = Problems.join(
+            [found, fresh[is_held_out(fresh)] if holds_some_out(fresh.arithmetic, fresh.digits) else fresh]
+        )
         found = without_repeats(found)
     return found[:count]
 

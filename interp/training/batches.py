@@ -2,23 +2,29 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 
 import torch
 from jaxtyping import Int
 from torch import Tensor
 
+from interp.errors import InputError
 from interp.task.arithmetic import DIGIT_TYPE
-from interp.task.hashing import RESOLUTION, draws, is_held_out, mix
-from interp.task.layout import Layout, TaskSpec
+from interp.task.hashing import RESOLUTION, draws, mix
+from interp.task.layout import Layout
 from interp.task.problems import Problems
-from interp.training.recipes import TrainingSpec
+from interp.task.sampling import without_repeats
+from interp.task.spec import TaskSpec
+from interp.task.withholding import Withholding
+from interp.training.settings import TrainingSpec
 
 # Batches are made many steps at a time, up to this many digits, to share the cost of each torch call.
 _DIGITS_AT_ONCE = {"cpu": 1 << 15, "accelerator": 1 << 21}
 _FRESH, _POOL, _SHUFFLE = 1, 2, 3
 # With several lengths, this much of the zero share stays to the end, or a run of zeros is taken for a number's end.
 _ZEROS_KEPT = 0.4
+_DRAWN_TO_MEASURE, _LEAST_LEFT = 10_000, 0.004
 
 
 def batches(
@@ -46,7 +52,7 @@ def _fresh(
     layout: Layout, training: TrainingSpec, keys: Int[Tensor, "seed"], turns: range, earlier_steps: int
 ) -> Iterator[Tensor]:
     budget = _DIGITS_AT_ONCE["cpu" if keys.is_cpu else "accelerator"]
-    chunk = max(1, budget // (len(keys) * training.batch_size * layout.digits))
+    chunk = max(1, budget // (len(keys) * _drawn_for(training.batch_size, layout, training) * layout.digits))
     for first in range(0, len(turns), chunk):
         some = turns[first : first + chunk]
         steps = torch.arange(some.start, some.stop, some.step, device=keys.device)[:, None]
@@ -79,6 +85,64 @@ def _fixed(layout: Layout, training: TrainingSpec, keys: Int[Tensor, "seed"], tu
             yield pool[seed, order[:, places[number % per_epoch]]]
 
 
+def withholding(training: TrainingSpec) -> Withholding:
+    return Withholding(training.train_without, training.train_share)
+
+
+def training_set(task: TaskSpec, training: TrainingSpec, seed: int, digits: int, count: int) -> Problems | None:
+    """Up to `count` of the problems that it is trained on again and again. None if it mostly sees fresh ones."""
+    if training.fixed_problems:
+        return without_repeats(fixed_set(task.layout.at_length(digits), training, seed))[:count]
+    if training.train_share or task.operation == "modular":
+        return withholding(training).sample_of_the_rest(task.arithmetic, digits, count)
+    return None
+
+
+def check_withholding(task: TaskSpec, training: TrainingSpec) -> None:
+    if not (withheld := withholding(training)):
+        return
+    withheld.check_features(task.arithmetic, task.digits)
+    if withheld.hole and not len(Withholding(withheld.hole, None).sample(task.arithmetic, task.digits, 1)):
+        raise InputError(
+            f"No problem was found that fits train_without = {withheld.hole}, so it would withhold nothing. Check its "
+            f"ranges: digits go from 0 to {task.base - 1}, and columns count from 0."
+        )
+    if any(_share_left(task.layout.at_length(digits), training) < _LEAST_LEFT for digits in task.trained_lengths):
+        given = f"train_without = {withheld.hole}" if withheld.hole else f"train_share = {withheld.share}"
+        raise InputError(
+            f"{given} withholds all or nearly all problems, so there is nothing to train on. Withhold less."
+        )
+
+
+@lru_cache(maxsize=256)
+def _share_left(layout: Layout, training: TrainingSpec) -> float:
+    """Of the problems that are drawn, at whichever end of the recipe's fading zeros that is less."""
+    zeros = torch.tensor([0, round(training.zero_share * RESOLUTION)])[:, None, None]
+    drawn = _candidates(mix(torch.arange(2)), _DRAWN_TO_MEASURE, layout, zeros, training)
+    return withholding(training).leaves(drawn).double().mean(-1).min().item()
+
+
+def _candidates(
+    keys: Int[Tensor, "*batch"],
+    count: int,
+    layout: Layout,
+    zero_below: Int[Tensor, "..."] | int,
+    training: TrainingSpec,
+) -> Problems:
+    arithmetic, digits = layout.arithmetic, layout.digits
+    a, b, zero_a, zero_b, nine = draws(keys, 5 * count * digits).unflatten(-1, (5, count, digits)).unbind(-3)
+    a = (a * arithmetic.base >> 16) * (zero_a >= zero_below)
+    b = (b * arithmetic.base >> 16) * (zero_b >= zero_below)
+    b = torch.where(nine < round(training.nine_share * RESOLUTION), arithmetic.second_digit(a), b)
+    return Problems(a.to(DIGIT_TYPE), b.to(DIGIT_TYPE), arithmetic).in_order()
+
+
+def _drawn_for(count: int, layout: Layout, training: TrainingSpec) -> int:
+    """With enough spares that `count` are nearly always left."""
+    with_spares = count + count // 4 + 16
+    return math.ceil((with_spares + 16) / _share_left(layout, training)) if withholding(training) else with_spares
+
+
 def _draw(
     keys: Int[Tensor, "*batch"],
     count: int,
@@ -86,21 +150,18 @@ def _draw(
     zero_below: Int[Tensor, "..."] | int,
     training: TrainingSpec,
 ) -> Problems:
-    """`count` problems for each key, none of them held out.
+    """`count` problems for each key, none of them held out or withheld.
 
-    A loop until enough are found would make a GPU wait. Instead, spares are drawn and the usable
-    ones packed to the front. Should there be too few, the rest are 0+0.
+    A loop until enough are found would make a GPU wait. Instead, spares are drawn and the usable ones packed to the
+    front. Should there be too few, the rest are 0+0; or if that may be withheld, the first ones again.
     """
-    arithmetic, digits, drawn = layout.arithmetic, layout.digits, count + count // 4 + 16
-    a, b, zero_a, zero_b, nine = draws(keys, 5 * drawn * digits).unflatten(-1, (5, drawn, digits)).unbind(-3)
-    a = (a * arithmetic.base >> 16) * (zero_a >= zero_below)
-    b = (b * arithmetic.base >> 16) * (zero_b >= zero_below)
-    b = torch.where(nine < round(training.nine_share * RESOLUTION), arithmetic.second_digit(a), b)
-    problems = Problems(a.to(DIGIT_TYPE), b.to(DIGIT_TYPE), arithmetic).in_order()
-
-    held_out = is_held_out(problems)
-    usable = (~held_out).cumsum(-1)
-    place = torch.where(held_out | (usable > count), count, usable - 1)[..., None].expand_as(a)
-    empty = problems.a.new_zeros(*keys.shape, count + 1, digits)
+    problems = _candidates(keys, _drawn_for(count, layout, training), layout, zero_below, training)
+    is_usable = withholding(training).leaves(problems)
+    usable = is_usable.cumsum(-1)
+    place = torch.where(~is_usable | (usable > count), count, usable - 1)[..., None].expand_as(problems.a)
+    empty = problems.a.new_zeros(*keys.shape, count + 1, layout.digits)
     a, b = (empty.scatter(-2, place, operand)[..., :count, :] for operand in (problems.a, problems.b))
+    if withholding(training):
+        again = (torch.arange(count, device=keys.device) % usable[..., -1:])[..., None].expand_as(a)
+        a, b = a.gather(-2, again), b.gather(-2, again)
     return problems.with_operands(a, b)

@@ -6,16 +6,19 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import torch
+from jaxtyping import Bool
+from torch import Tensor
 
 from interp.model.engines import Engine
 from interp.model.engines.base import Tokens
-from interp.model.engines.optimiser import State
+from interp.model.engines.optimiser import AdamW, State
 from interp.model.weights import Weights, flatten
 from interp.task import hints
 from interp.task.hints import Labels
 from interp.training import freezing
 from interp.training.batches import batches
-from interp.training.recipes import RunSpec, TrainingSpec
+from interp.training.recipes import RunSpec
+from interp.training.settings import TrainingSpec
 
 _TOKENS_LABELLED_AT_ONCE = 1 << 17
 _LOG_POINTS = 50
@@ -29,11 +32,19 @@ def initial_state(spec: RunSpec, weights: Weights | None = None) -> State:
     return State.start(flatten(spec.parameters, weights or spec.initial_weights())[None])
 
 
+def optimiser(training: TrainingSpec, step: int, frozen: Bool[Tensor, "parameter"] | None = None) -> AdamW:
+    return AdamW(training.rate(step), training.beta1, training.beta2, training.weight_decay, training.clip, frozen)
+
+
 def log_steps(training: TrainingSpec) -> list[int]:
-    return _evenly_spaced(training.steps, min(_LOG_POINTS, math.ceil(training.steps / _MIN_STEPS_PER_LOG)))
+    """Where the history gets a row. If snapshots are spaced by logarithm, each of those is one too."""
+    even = _evenly_spaced(training.steps, min(_LOG_POINTS, math.ceil(training.steps / _MIN_STEPS_PER_LOG)))
+    return sorted({*even, *snapshot_steps(training)}) if training.snapshot_spacing == "log" else even
 
 
 def snapshot_steps(training: TrainingSpec) -> list[int]:
+    if training.snapshot_spacing == "log":
+        return sorted({round(training.steps ** (n / training.snapshots)) for n in range(1, training.snapshots + 1)})
     return _evenly_spaced(training.steps, training.snapshots)
 
 
@@ -66,7 +77,7 @@ def _steps(spec: RunSpec, seeds: Sequence[int], engine: Engine, state: State) ->
     frozen = freezing.mask(engine.parameters, spec.frozen)
     frozen = None if frozen is None else frozen.to(engine.device)
     for tokens, labels in _with_labels(engine, sequences):
-        step(tokens, labels, training.optimiser(state.step, frozen))
+        step(tokens, labels, optimiser(training, state.step, frozen))
         yield
 
 

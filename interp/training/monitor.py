@@ -1,5 +1,7 @@
 """The held-out scores that the history records at each log step, for a whole stack at once."""
 
+from collections.abc import Sequence
+
 import torch
 from jaxtyping import Bool, Int
 from torch import Tensor
@@ -10,6 +12,7 @@ from interp.model.engines.optimiser import State
 from interp.model.weights import Weights, unflatten
 from interp.task import sampling
 from interp.task.problems import Problems
+from interp.training.batches import training_set
 from interp.training.recipes import RunSpec
 
 # Few enough to cost a few percent of training; final figures come from `evaluate`, on other problems.
@@ -19,7 +22,7 @@ _SAMPLE_SEED = 1
 
 
 class Monitor:
-    def __init__(self, spec: RunSpec, engine: Engine) -> None:
+    def __init__(self, spec: RunSpec, seeds: Sequence[int], engine: Engine) -> None:
         self.spec, self.layout = spec, spec.task.layout
         self.engine, self.is_causal = engine, is_causal(spec.model, self.layout)
         arithmetic, digits = self.layout.arithmetic, spec.task.digits
@@ -27,26 +30,40 @@ class Monitor:
         deep = sampling.depth_balanced(arithmetic, digits, max(4, _DEPTH_PROBLEMS // (digits + 1)), _SAMPLE_SEED)
         self.uniform, self.depths = len(uniform), deep.depth
         self.tokens = self.layout.encode(Problems.join([uniform, deep])).to(engine.device)
+        sets = [training_set(spec.task, spec.training, seed, digits, UNIFORM_PROBLEMS) for seed in seeds]
+        # A small fixed set may hold fewer different problems for one seed than for another.
+        filled = [self.layout.encode(own[torch.arange(UNIFORM_PROBLEMS) % len(own)]) for own in sets if own]
+        self.trained_on = torch.stack(filled).to(engine.device) if filled else None
 
     @torch.no_grad()
     def measure(self, state: State) -> list[dict[str, float]]:
         """A row for each seed. `column_*` is teacher-forced; `depth_*` is free-running."""
         weights, first = unflatten(self.spec.parameters, state.weights), self.layout.first_query
         tokens = self.tokens.expand(len(state.weights), -1, -1)
-        logits = self._logits(weights, tokens[..., :-1], first)
-        targets = tokens[..., first + 1 :]
+        (logits, solved), targets = self._solved(weights, tokens), tokens[..., first + 1 :]
         forced = logits.argmax(-1) == targets
-        solved = forced.all(-1) if self.is_causal else self._free_running(weights, tokens)
 
         count = self.uniform
         forced, solved = forced[:, :count].cpu(), solved.cpu()
         hits = {"free_running": solved[:, :count], "teacher_forced": forced.all(-1)}
         hits |= {f"column_{column}": forced[..., turn] for column, turn in enumerate(self.layout.columns)}
-        hits |= {f"depth_{d}": solved[:, count:][:, self.depths == d] for d in range(self.layout.digits + 1)}
+        hits |= {f"depth_{d}": solved[:, count:][:, self.depths == d] for d in self.depths.unique().tolist()}
+        if self.trained_on is not None:
+            hits["on_training"] = self._solved(weights, self.trained_on)[1]
         scores = {"held_out_loss": next_token_loss(logits[:, :count], targets[:, :count])}
         scores |= {name: hit.double().mean(-1) for name, hit in hits.items()}
         by_seed = zip(*(values.tolist() for values in scores.values()), strict=True)
         return [dict(zip(scores, row, strict=True)) for row in by_seed]
+
+    def _solved(
+        self, weights: Weights, tokens: Int[Tensor, "seed problem position"]
+    ) -> tuple[Tensor, Bool[Tensor, "seed problem"]]:
+        """The teacher-forced logits, and which problems it would get right by itself."""
+        first = self.layout.first_query
+        logits = self._logits(weights, tokens[..., :-1], first)
+        if self.is_causal:
+            return logits, (logits.argmax(-1) == tokens[..., first + 1 :]).all(-1)
+        return logits, self._free_running(weights, tokens)
 
     def _logits(self, weights: Weights, tokens: Int[Tensor, "seed problem position"], first: int) -> Tensor:
         parts = tokens.split(max(self.spec.training.batch_size, 128), dim=1)

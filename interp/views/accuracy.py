@@ -7,9 +7,14 @@ import plotly.graph_objects as go
 
 from interp.analysis.behaviour.accuracy import Accuracy, Attempts
 from interp.subjects.ladder import Adder
-from interp.task.problems import to_texts
 from interp.views import figures, words
 from interp.views.result import Chart, Result
+
+_APART = {
+    "on_training": "It gets {} of {:,} problems that it was trained on.",
+    "on_withheld": "It gets {} of {:,} problems that were withheld from its training.",
+    "on_others": "It gets {} of {:,} held-out problems outside that hole.",
+}
 
 
 def _attempts_table(found: Attempts) -> pd.DataFrame:
@@ -18,9 +23,9 @@ def _attempts_table(found: Attempts) -> pd.DataFrame:
         {
             "problem": problems.texts(),
             "depth": problems.depth.tolist(),
-            "sum": to_texts(problems.answer),
-            "free_running": found.free_running.texts(),
-            "teacher_forced": found.teacher_forced.texts(),
+            "sum": problems.answer_texts(problems.answer),
+            "free_running": found.free_running.texts(problems),
+            "teacher_forced": found.teacher_forced.texts(problems),
             "correct": found.free_running.correct(problems).tolist(),
         },
         index=found.rows,
@@ -38,14 +43,18 @@ def show_attempts(adder: Adder, by_length: Sequence[Attempts]) -> Result:
 
 
 def show(adder: Adder, found: Accuracy) -> Result:
-    total, described = found.free_running.total, words.population(adder, found.exhaustive)
+    total, described = found.free_running.total, words.population(adder, found.exhaustive, found.is_given)
     shares = {"free_running": found.free_running, "teacher_forced": found.teacher_forced}
     table = pd.DataFrame(
         {"decoding": name.replace("_", "-"), "problems": total, "correct": share.hits, **share.row()}
         for name, share in shares.items()
     )
     how_many = f"all {total:,}" if found.exhaustive else f"{total:,}"
-    summary = [f"{adder.name} gets {words.percent(found.free_running.value)} right, of {how_many} {described}."]
+    summary = [
+        f"{adder.name} gets {words.percent(found.free_running.value)} right, of "
+        f"{how_many} {described.removeprefix('the ')}."
+    ]
+    summary += [_APART[name].format(words.percent(share.value), share.total) for name, share in found.apart.items()]
     if found.teacher_forced.low > found.free_running.high:
         summary.append(
             "When it is shown the whole right answer, as in training, it gets "
@@ -55,9 +64,15 @@ def show(adder: Adder, found: Accuracy) -> Result:
     data = {"problems": total, "population": described, "hint": None if adder.hint == "none" else adder.hint}
     data |= {name: share.value for name, share in shares.items()}
     data |= {f"{name}_interval": [share.low, share.high] for name, share in shares.items()}
+    data |= dict.fromkeys(_APART) | {name: share.value for name, share in found.apart.items()}
+    apart = pd.DataFrame(
+        {"scored": name.replace("_", " "), "problems": share.total, **share.row()}
+        for name, share in found.apart.items()
+    )
+    data["apart"] = apart
     caption = f"The share of wholly right answers, free-running and teacher-forced, averaged over {total:,} sums."
     charts = {"accuracy": Chart("Accuracy", caption, lambda: _bars(table))}
-    return Result(f"Accuracy of {adder.name}", summary, {"accuracy": table}, data, charts)
+    return Result(f"Accuracy of {adder.name}", summary, {"accuracy": table, "apart": apart}, data, charts)
 
 
 def _bars(table: pd.DataFrame) -> go.Figure:

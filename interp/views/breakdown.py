@@ -13,6 +13,7 @@ from interp.errors import shorten
 from interp.subjects.functions import FunctionAdder
 from interp.subjects.ladder import Subject
 from interp.subjects.networks.network import Network
+from interp.task import numerals
 from interp.task.marking import KINDS, MISSING_KINDS
 from interp.views import basis, figures, words
 from interp.views.result import Chart, Result
@@ -20,6 +21,7 @@ from interp.views.words import percent
 
 _KIND_COLOURS = ("#3b2f6b", "#9f94d1", "#000000", "#c8c8c8", "#e69f00", "#d55e00")
 _LEGENDS = {"twins": ("with the carry", "same 9s, no carry"), "teacher_forced": ("free-running", "teacher-forced")}
+_MOST_DIGITS_DRAWN = 36
 _LEAST_DIGITS = 20  # on each side of a comparison
 _TIMES_AS_OFTEN = 1.25  # Something "hurts" if errors are shown to be this much commoner with it.
 
@@ -38,8 +40,14 @@ def depth_sentences(found: Breakdown) -> Iterator[str]:
         yield f"Twins of those problems, with the same 9s but no carry, score {percent(worst['twins'])}."
     single = found.by_single_carry
     hardest = single.loc[single["high"].idxmin()] if len(single) else worst
-    if found.deepest_answers and deepest["depth"] > 1 and deepest["low"] > min(worst["high"], hardest["high"]):
-        low, high = found.deepest_answers
+    is_narrow = found.seen.marks.arithmetic.operation == "add"
+    if (
+        is_narrow
+        and found.deepest_answers
+        and deepest["depth"] > 1
+        and deepest["low"] > min(worst["high"], hardest["high"])
+    ):
+        low, high = (numerals.write(answer, found.seen.marks.arithmetic) for answer in found.deepest_answers)
         yield (
             f"Depth {deepest['depth']:.0f} scores {percent(deepest['accuracy'])}, but that does not show that long "
             f"carries are easy: all its answers lie between {low} and {high}, so there is little to work out."
@@ -83,7 +91,7 @@ def asking(subject: Subject) -> dict[str, Any]:
 
 def show(found: Breakdown) -> Result:
     seen, errors = found.seen, found.seen.marks.errors
-    population = words.population(seen.subject, seen.exhaustive)
+    population = words.population(seen.subject, seen.exhaustive, seen.is_given)
     by_column, by_depth = list(column_sentences(found)), list(depth_sentences(found))
     summary = [
         f"{seen.subject.name} gets {percent(seen.accuracy.value)} of {population} right.",
@@ -109,7 +117,8 @@ def show(found: Breakdown) -> Result:
         "by_difference": found.by_difference,
         "by_digits": found.by_digits,
         "wrong_sums": pd.DataFrame(
-            {"problem": f"{example['a']}+{example['b']}"} | {key: example[key] for key in shown} for example in examples
+            {"problem": example["sign"].join([example["a"], example["b"]])} | {key: example[key] for key in shown}
+            for example in examples
         ).convert_dtypes(),
     }
     data = {
@@ -181,7 +190,8 @@ def _charts(found: Breakdown) -> dict[str, Chart]:
             f"A dropped carry gives -10 or -100. {own}"
         )
         charts["difference"] = Chart("How far off it is", caption, lambda: _difference_figure(found.by_difference))
-    if found.worst_column and found.by_digits["a"].nunique() > 1:  # The top column has no digits of its own.
+    # The top column has no digits of its own, and in a high base most pairs are never met.
+    if found.worst_column and 1 < found.by_digits["a"].nunique() <= _MOST_DIGITS_DRAWN:
         column = found.worst_column[0]
         caption = f"Pairs of digits with the same sum lie on a diagonal. {digit_by_digit}"
         grid = found.by_digits.pivot_table("share", "a", "b")

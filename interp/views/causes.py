@@ -1,6 +1,6 @@
 """What a finding claims, in a sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from interp.analysis.diagnosis.hypothesis import Finding, NoNumber
 from interp.analysis.diagnosis.noise import Noise
 from interp.analysis.diagnosis.special import Limit
 from interp.analysis.diagnosis.whole_answer import WholeAnswer
+from interp.subjects.files.predictions import Predictions
+from interp.subjects.networks.network import Network
+from interp.task.spec import MAX_BASE
 from interp.views import formulas, glossary, rules
 from interp.views.words import counted, joined, percent, place, places
 
@@ -55,7 +58,7 @@ def claim(verdict: Verdict, finding: Finding) -> str:
         )
     if isinstance(what, Noise):
         return _noise(verdict, finding, what)
-    does, conditions = _does(verdict, finding), rules.conditions(hypothesis.when)
+    does, conditions = _does(verdict, finding), rules.conditions(hypothesis.when, verdict.data.arithmetic)
     if verdict.data.may_be_only_failures:
         return f"In these failures, it {does}."
     return f"{f'When {conditions}, it' if conditions else 'It'} {_how_often(verdict, finding)} {does}."
@@ -170,6 +173,20 @@ def _confusion(verdict: Verdict, findings: list[Finding], column: int) -> str:
     groups = [digits for there, digits in confused(findings) if there == column]
     words = ["all the digits" if len(digits) == 2 * digits_of(verdict) else joined(digits) for digits in groups]
     return f"In {place(column)} it often confuses the places of {', and of '.join(words)}."
+
+
+def flag_for_its_task(verdict: Verdict) -> Iterator[str]:
+    """A file or a function that nearly always does another known task may simply have been meant to."""
+    subject, what = verdict.seen.subject, verdict.accounts[0].findings[0].what
+    if isinstance(subject, Network) or not isinstance(what, WholeAnswer) or verdict.accounts[0].share.value < _USUALLY:
+        return
+    flags = {"a-less-b": "--operation subtract", "distance": "--operation subtract", "a-plus-b": "--operation add"}
+    if isinstance(subject, Predictions):  # A function is handed numbers, which have no base.
+        flags["base"] = "--base {}"
+    if what.kind == "modulo" and max(max(s.a, s.b) for s in verdict.data.sums) < int(what.settings[0]) <= MAX_BASE:
+        flags["modulo"] = "--operation modular --base {}"
+    if what.kind in flags:
+        yield f"If that is its task, give {flags[what.kind].format(*what.settings)}."
 
 
 def checksum_example(verdict: Verdict) -> str | None:

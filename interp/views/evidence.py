@@ -115,13 +115,13 @@ def prediction_sentence(finding: Finding, scores: list[Instead]) -> str | None:
 def amount_sentence(verdict: Verdict) -> str:
     assert verdict.amount is not None
     column, carries = verdict.amount
-    edge = verdict.data.arithmetic.passing_sum
-    just_over, well_over = (min(carries, key=lambda total: abs(total - edge - by)) for by in (1, 4))
+    edge, direction = verdict.data.arithmetic.passing_sum, verdict.data.arithmetic.direction
+    just_over, well_over = (min(carries, key=lambda total: abs(total - edge - direction * by)) for by in (1, 4))
     return (
-        f"It should always carry when {place(column - 1)} sum to {edge + 1} or more. It does so "
-        f"{carries[just_over].value:.0%} of the time when they sum to {just_over}, and "
-        f"{carries[well_over].value:.0%} when "
-        f"they sum to {well_over}."
+        f"It should always carry when {place(column - 1)} sum to {edge + direction} or "
+        f"{'more' if direction > 0 else 'less'}. It does so "
+        f"{carries[just_over].value:.0%} of the time when they sum to "
+        f"{just_over}, and {carries[well_over].value:.0%} when they sum to {well_over}."
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from interp.analysis.diagnosis.formulas import Formula, carry_formulas, right_terms
 from interp.analysis.diagnosis.whole_answer import WholeAnswer
+from interp.task.arithmetic import DECIMAL
 from interp.views.words import counted, joined, place
 
 _WHOLE_ANSWERS = {
@@ -14,6 +15,7 @@ _WHOLE_ANSWERS = {
     "a-less-b": "subtracts b from a",
     "b-less-a": "subtracts a from b",
     "distance": "subtracts the smaller number from the larger",
+    "a-plus-b": "adds the two numbers",
     "product": "multiplies the two numbers",
     "joined": "joins the digits of a and b into one number",
     "joined-backwards": "joins the digits of b and a into one number",
@@ -112,9 +114,8 @@ def casts_out_nines(formula: Formula, column: int, digits: int) -> bool:
     """It adds every digit of both numbers and takes away every other digit of its answer, modulo 9."""
     checksum = {f"{kind}{there}": 1 for kind in "ab" for there in range(digits)}
     checksum |= {f"s{there}": -1 for there in range(digits + 1) if there != column}
-    return (formula.modulus, formula.constant) == (formula.arithmetic.base - 1, 0) and terms(
-        formula, column, digits
-    ) == checksum
+    is_decimal_mod_9 = (formula.arithmetic, formula.modulus, formula.constant) == (DECIMAL, 9, 0)
+    return is_decimal_mod_9 and terms(formula, column, digits) == checksum
 
 
 def of_a_digit(formula: Formula, where: str, column: int, digits: int) -> str:
@@ -137,8 +138,10 @@ def of_a_digit(formula: Formula, where: str, column: int, digits: int) -> str:
             for one in (formula, Formula.of(formula.arithmetic, right_terms(formula.arithmetic)))
         )
         lost, gained = [label for label in right if label not in own], [label for label in own if label not in right]
-        if own == right | {"carry": -1}:
+        if own == right | {"carry": -1} and formula.arithmetic.operation == "add":
             return f"subtracts the carry into {where}, where it should add it"
+        if formula.arithmetic.operation == "subtract":
+            return f"writes {place(column)} as {written_out(formula, column, digits)}"
         if set(own.values()) == {1} and len(gained) == 1 and gained[0].startswith("over") and set(lost) <= {"carry"}:
             source = place(int(gained[0].removeprefix("over")))
             return f"takes its carry from the wrong column: the carry into {place(column)} comes from {source}"

@@ -46,7 +46,7 @@ def _embeddings(embeddings: Float[Tensor, "digit d_model"]) -> go.Figure:
     digits = go.Scatter(
         x=figures.rounded(plane.points[:, 0]),
         y=figures.rounded(plane.points[:, 1]),
-        text=[str(digit) for digit in range(10)],
+        text=[str(digit) for digit in range(len(embeddings))],
         mode="lines+markers+text",
         marker={"size": 18, "color": "white", "line": {"color": figures.MAIN, "width": 1.5}},
         line={"color": "#ccc"},

@@ -9,11 +9,17 @@ import pandas as pd
 from interp.analysis.stats import Share
 from interp.subjects.files.predictions import Predictions
 from interp.subjects.ladder import Subject
-from interp.views.result import Chart, Result, further_details
+from interp.views.dialect import Dialect
+from interp.views.result import Chart, Result, further_details, reworded
 from interp.views.words import no_right_rows, with_interval
 
 
 def analysed(subject: Subject, analyse: Callable[[Subject], Result]) -> Result:
+    """In the words of the subject's arithmetic."""
+    return reworded(_with_groups(subject, analyse), Dialect(subject.arithmetic, (subject.name,)))
+
+
+def _with_groups(subject: Subject, analyse: Callable[[Subject], Result]) -> Result:
     """Its keys stay those of all rows together. Each group's are under `groups`."""
     pooled = analyse(subject)
     if not isinstance(subject, Predictions):

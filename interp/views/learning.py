@@ -1,8 +1,9 @@
 """A run through training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import cycle
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -30,12 +31,20 @@ def findings(found: Timeline, name: str = "It") -> list[str]:
     if not len(found.history):
         return []
     learned, problems = f"{LEARNED:.0%}", f"held-out {found.logged_digits}-digit problems"
+    fitted = []
+    if found.steps_to_fit:
+        then = found.history.loc[found.history["step"] == found.steps_to_fit, "free_running"].iloc[0]
+        fitted = [
+            f"It got {learned} of its own training problems right at step {found.steps_to_fit:,}, and at that step "
+            f"{percent(then)} of the held-out ones."
+        ]
     if found.steps_to_learn:
-        return [f"{name} first reached {learned} at step {found.steps_to_learn:,}, on {problems}."]
+        return [f"{name} first reached {learned} at step {found.steps_to_learn:,}, on {problems}.", *fitted]
     last = found.history.iloc[-1]
     return [
         f"{name} never reached {learned} on {problems}. "
-        f"At step {last['step']:,.0f} it got {percent(last['free_running'])}."
+        f"At step {last['step']:,.0f} it got {percent(last['free_running'])}.",
+        *fitted,
     ]
 
 
@@ -43,10 +52,19 @@ def show(run: Run, found: Timeline) -> Result:
     history, alignment, charts = found.history, found.alignment, {}
     if len(history):
         logged = history["step"].tolist()
-        names = column_names(range(found.logged_digits + 1))
+        names = column_names(range(run.arithmetic.answer_width(found.logged_digits)))
         accuracies = {name: history[f"column_{column}"] for column, name in enumerate(names)}
         how = f"Teacher-forced, averaged over up to {UNIFORM_PROBLEMS} sums at each point."
         losses = {"train": history["loss"], "test": history["held_out_loss"]}
+        if "on_training" in history:
+            curves = {"training problems": history["on_training"], "held-out problems": history["free_running"]}
+            charts["accuracy"] = Chart(
+                "Accuracy on its training problems, and on others",
+                "While the first line is above the second, the model has memorised more than it has understood. A late "
+                "rise of the second is called grokking. Free-running, averaged over "
+                f"{UNIFORM_PROBLEMS} sums at each point.",
+                partial(_through_training, run, logged, curves, {"title": "accuracy", **figures.SHARE_AXIS}),
+            )
         charts["columns"] = Chart(
             "When each column was learned",
             f"How often each digit is right, through training. A line that stays at 10% was never learned. {how}",
@@ -68,10 +86,26 @@ def show(run: Run, found: Timeline) -> Result:
         f"line rises with when that column's accuracy does. {basis.forced(found.problems)}",
         partial(figures.lines, steps, by_column, {"title": "attention", **figures.SHARE_AXIS}, run.digits + 1),
     )
+    if len(found.waves):
+        by_wave = found.waves.pivot_table("power", "step", "frequency", sort=False)
+        curves = {"all of them": by_wave.sum(axis=1)} | {f"frequency {k}": by_wave[k] for k in by_wave}
+        y = {"title": "share of variance", **figures.SHARE_AXIS}
+        charts["waves"] = Chart(
+            "When its key waves formed",
+            "The share of the digit embeddings' variance in the waves that stand out at the end of training. "
+            f"`interp neurons` tests whether its answers need them. {basis.WEIGHTS}",
+            partial(_through_training, run, by_wave.index.tolist(), curves, y),
+        )
     main = history.reindex(columns=["step", "loss", "held_out_loss", "free_running", "teacher_forced"])
-    tables = {"history": history, "alignment": alignment, "progress": main.iloc[::-5].iloc[::-1]}
+    tables = {"history": history, "alignment": alignment, "progress": main.iloc[::-5].iloc[::-1], "waves": found.waves}
     data = {"steps_to_99": found.steps_to_learn, "history": history, "alignment": alignment}
-    return Result(f"{run.name} through training", summary, tables, data, charts, ("history", "alignment"))
+    data |= {"steps_to_fit": found.steps_to_fit, "waves": found.waves}
+    return Result(f"{run.name} through training", summary, tables, data, charts, ("history", "alignment", "waves"))
+
+
+def _through_training(run: Run, steps: Sequence[int], curves: Mapping[str, Any], y: Mapping[str, Any]) -> go.Figure:
+    figure = figures.lines(steps, curves, y)
+    return figure.update_xaxes(type="log", dtick=1) if run.spec.training.snapshot_spacing == "log" else figure
 
 
 def show_together(runs: Sequence[Run], found: Sequence[Timeline]) -> Result:

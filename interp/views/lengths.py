@@ -117,8 +117,9 @@ def _reach(subject: Subject, scores: Scores, names: dict[str, str]) -> list[str]
 def _why(failure: Failure, names: dict[str, str]) -> list[str]:
     sentences = [f"At {counted(failure.digits, 'digit')}, on {names[failure.kind]}, {CLAIMS[failure.cause]}."]
     if example := failure.example:
-        said = "gives no number" if example.said is None else f"says {example.said}"
-        sentences.append(f"For {example.a}+{example.b} = {example.truth}, it {said}.")
+        a, b, truth, said = example.written()
+        does = "gives no number" if example.said is None else f"says {said}"
+        sentences.append(f"For {a}{example.arithmetic.symbol}{b} = {truth}, it {does}.")
     return sentences
 
 

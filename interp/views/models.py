@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from interp.analysis.behaviour.layouts import BetterLayout, LayoutDoubt
 from interp.subjects.ladder import Adder
-from interp.views.result import Result
-from interp.views.words import share_of
+from interp.task.arithmetic import DECIMAL
+from interp.views.dialect import Dialect
+from interp.views.result import Result, reworded
+from interp.views.words import share_of, task_in_words
 
 
 class LayoutWarning(UserWarning):
@@ -18,13 +20,16 @@ def with_notes(result: Result, models: Sequence[Adder]) -> Result:
     data = {"edited": any(model.edited for model in models), "layout_note": " ".join(_doubts(models)) or None}
     about = list(dict.fromkeys(map(which_model, models)))
     facts = _facts(models[0]) if len(about) == 1 else ""
+    result = reworded(
+        result, Dialect.shared_by((model.arithmetic for model in models), (model.name for model in models))
+    )
     return replace(
         result, summary=[*result.summary, *notes(models)], _data=result._data | data, about=about, _facts=facts
     )
 
 
 def _facts(model: Adder) -> str:
-    facts = [*filter(None, [model.order]), *model.facts]
+    facts = [*filter(None, [None if model.arithmetic.operation == "modular" else model.order]), *model.facts]
     return f" ({', '.join(facts)})" if facts else ""
 
 
@@ -38,7 +43,10 @@ def distinct_names(models: Sequence[Adder]) -> list[str]:
 
 def which_model(model: Adder) -> str:
     stored = f" It is the run in the folder {model.folder_name}." if model.folder_name else ""
-    return f"{model.name} adds {model.digits}-digit numbers{_facts(model)}.{stored}"
+    task = f"adds {model.digits}-digit numbers"
+    if model.arithmetic != DECIMAL:
+        task = f"does {task_in_words(model.arithmetic, model.digits)}"
+    return f"{model.name} {task}{_facts(model)}.{stored}"
 
 
 def notes(models: Sequence[Adder]) -> list[str]:

@@ -12,10 +12,11 @@ from interp.analysis.internals.neuron_grids import Neurons
 from interp.subjects.networks.sites import Kind, Site
 from interp.views import figures
 
-_MOST_CIRCLES = 4
+_MOST_CIRCLES, _MOST_IN_A_LABEL = 4, 5
 _CIRCLE_PITCH = 2.8  # in radii of the largest circle
 _TOGETHER = 0.18  # Digits that are nearer than this many radii share a label.
-_MOST_GRIDS, _GRIDS_ACROSS, _GAP = 64, 8, 3
+_MOST_GRIDS, _GRIDS_ACROSS, _MOST_CELLS = 64, 8, 100_000
+_GAP = 0.3  # of a grid's side
 _HIDDEN_AXIS = {"visible": False, "showgrid": False}
 
 
@@ -24,7 +25,7 @@ def spectrum(table: pd.DataFrame) -> go.Figure:
         go.Bar(x=list(range(len(rows))), y=figures.rounded(rows["power"]), name=site, marker_color=colour)
         for (site, rows), colour in zip(table.groupby("site", sort=False), figures.PALETTE, strict=False)
     ]
-    periods = figures.ticks([f"{period:g}" for period in table["period"].unique()])
+    periods = figures.ticks([f"{period:g}" for period in table["period"].unique()], most=12)
     y = {"title": "share of variance", "tickformat": ".0%"}
     return figures.figure(bars, {"title": "period", **periods}, y, showlegend=True)
 
@@ -61,22 +62,23 @@ def _shared_labels(x: np.ndarray, y: np.ndarray) -> list[str]:
     for digit in range(len(x)):
         near = (first for first in together if math.hypot(x[first] - x[digit], y[first] - y[digit]) < _TOGETHER)
         together[next(near, digit)].append(str(digit))
-    return [" ".join(together.get(digit, ())) for digit in range(len(x))]
+    return [" ".join(together.get(digit, ())[:_MOST_IN_A_LABEL]) for digit in range(len(x))]
 
 
 def grids(neurons: Neurons, mlp: Site) -> go.Figure:
     """One picture, tiled with a square for each neuron. Each has its own scale of colours."""
-    chosen = neurons.spread.argsort(descending=True, stable=True)[:_MOST_GRIDS].tolist()
     side = neurons.grids.shape[1]
-    pitch, rows = side + _GAP, math.ceil(len(chosen) / _GRIDS_ACROSS)
-    picture, labels = np.full((rows * pitch, _GRIDS_ACROSS * pitch - _GAP), np.nan), []
+    count = max(_GRIDS_ACROSS, min(_MOST_GRIDS, _MOST_CELLS // side**2))
+    chosen, gap = neurons.spread.argsort(descending=True, stable=True)[:count].tolist(), math.ceil(_GAP * side)
+    pitch, rows = side + gap, math.ceil(len(chosen) / _GRIDS_ACROSS)
+    picture, labels = np.full((rows * pitch, _GRIDS_ACROSS * pitch - gap), np.nan), []
     for place, index in enumerate(chosen):
         top, left = (pitch * step for step in divmod(place, _GRIDS_ACROSS))
         grid = neurons.grids[index].numpy()
         grid = grid - np.nanmin(grid)
-        picture[top + _GAP : top + pitch, left : left + side] = grid / (np.nanmax(grid) or 1)
+        picture[top + gap : top + pitch, left : left + side] = grid / (np.nanmax(grid) or 1)
         name = Site(Kind.NEURON, mlp.layer, neuron=index).label
-        labels.append({"x": left + (side - 1) / 2, "y": top + _GAP - 1.6, "text": name, "showarrow": False})
+        labels.append({"x": left + (side - 1) / 2, "y": top + 0.47 * gap, "text": name, "showarrow": False})
     cells = go.Heatmap(z=picture.round(2).tolist(), colorscale=figures.SEQUENTIAL, showscale=False, hoverinfo="skip")
     down = _HIDDEN_AXIS | {"autorange": "reversed", "scaleanchor": "x"}
     meta = {"min_width": 520, "max_width": 720}

@@ -17,10 +17,19 @@ from interp.views.words import joined, percent, percents, place, share_of
 
 _MOSTLY = 0.5  # of a variance
 _MOST_LAYERS_TOLD = 4
-_WAVES = (
-    "A wave of period 5 gives the same value to 0 and 5, to 1 and 6, and so on. Every period divides into 10 a whole "
-    "number of times, so a wave treats a sum of 13 just as it treats 3."
-)
+_MOST_PERIODS_NAMED = 10  # Among more waves, most periods are awkward fractions.
+
+
+def _what_a_wave_is(base: int) -> str:
+    if base == 10:
+        return (
+            "A wave of period 5 gives the same value to 0 and 5, to 1 and 6, and so on. Every period divides into 10 a "
+            "whole number of times, so a wave treats a total of 13 just as it treats 3."
+        )
+    return (
+        f"A wave of frequency k goes round k times from 0 to {base}, so its period is {base} / k. It treats a total of "
+        f"{base + 1} just as it treats 1."
+    )
 
 
 def periods_of(frequencies: Iterable[int], base: int) -> list[float]:
@@ -58,25 +67,30 @@ def show(network: Network, found: Frequencies, grids: NeuronGrids) -> Result:
     }
     charts, details = _charts(found, grids, tables["spectrum"]), [*_control(found), *_layers(grids, base)]
     title, unshown = f"The neurons of {network.name}", ("spectrum", "neurons")
-    return Result(title, list(_story(found)), tables, data, charts, unshown, details=details)
+    return Result(title, list(story(found)), tables, data, charts, unshown, details=details)
 
 
-def _story(found: Frequencies) -> Iterator[str]:
+def story(found: Frequencies) -> Iterator[str]:
     if not found.has_learned:
         yield "There is no story to test, since no column is shown to be right more often than a constant digit is."
         return
     periods = periods_in_words(periods_of(found.key, len(found.embeddings)))
+    if len(found.power) > _MOST_PERIODS_NAMED:
+        periods = f"the frequencies {joined([str(k) for k in sorted(found.key)])}, out of {len(found.power)}"
     power = sum(found.power[frequency] for frequency in found.key)
     held = f"They hold {power:.0%} of the variance of the digits' embeddings."
     if not found.are_few:
-        yield f"No few waves stand out in its digit embeddings, so it is not shown to add with waves. {_WAVES}"
+        yield (
+            "No few waves stand out in its digit embeddings, so it is not shown to add with waves. "
+            f"{_what_a_wave_is(len(found.embeddings))}"
+        )
         return
     if found.holds:
         yield f"It writes its digits with waves of {periods}. {held}"
     else:
         lack = "its answers survive without them" if found.are_enough else "they are not enough for its answers"
         yield f"Its strongest waves have {periods}, but {lack}. {held}"
-    yield _WAVES
+    yield _what_a_wave_is(len(found.embeddings))
     yield (
         f"Shown the right digits so far, it gets {share_of(found.intact)} problems right. With its logits (its scores "
         f"for the next digit) filtered to those waves alone, it gets {percent(found.only_these.value)}. With those "
@@ -113,7 +127,7 @@ def _layers(grids: NeuronGrids, base: int) -> Iterator[str]:
             )
         yield text
     if not grids.layers[0].neurons:
-        yield "Single neurons can be seen only in a run or an imported HookedTransformer."
+        yield "Single neurons are drawn only for a run or an imported HookedTransformer, in a base up to 129."
 
 
 def _neuron_rows(layer: Layer, base: int) -> Iterator[dict[str, Any]]:

@@ -11,7 +11,7 @@ from interp.errors import InputError, normal_name, shorten
 _FEATURES = "carry-in carry-out sum-is-9 column-sum position carry-in-sum-9 carry-out-sum-9 carry-in-at-operands"
 # For each command, its tables and then its figures.
 _PARTS = {
-    "evaluate": ("accuracy", "accuracy"),
+    "evaluate": ("accuracy apart", "accuracy"),
     "carry-breakdown": (
         "by_depth by_single_carry by_column by_sum_below first_errors carry_errors by_difference by_digits wrong_sums "
         "groups",
@@ -33,7 +33,7 @@ _PARTS = {
         "by_depth alignment roles accuracy_by_carry_depth attention_to_each_column steps fine_tuning",
         "depth first second fine-tuning",
     ),
-    "timeline": ("history alignment progress runs", "columns accuracy loss alignment"),
+    "timeline": ("history alignment progress runs waves", "columns accuracy loss alignment waves"),
     "rescue": ("rescue", "rescue"),
     "report": (
         "runs findings over_seeds predictions rescues shared lengths sweep",

@@ -8,6 +8,7 @@ from interp.analysis.circuits.parts import Node
 from interp.analysis.circuits.program import CONFIRMED, Program, Step
 from interp.analysis.circuits.roles import Role, RoleName, roles_of
 from interp.subjects.networks.sites import Kind, Site
+from interp.task.arithmetic import Arithmetic
 from interp.task.encoded import Positions
 from interp.task.variables import Variable
 from interp.views.words import counted, joined, percent, place, share_of
@@ -19,13 +20,6 @@ _ROLES = {
     "makes-carry": "makes the carry out of {}",
     "passes-carry": "passes the carry into {}",
     "uses-carry": "writes {}, with their carry",
-}
-_MEANINGS = {
-    "sum": "{sum}",
-    "sum_digit": "({sum}) mod 10",
-    "kind": "whether {sum} is under, at or over 9",
-    "starts": "whether {sum} > 9",
-    "passes": "whether {sum} is 9",
 }
 
 
@@ -48,16 +42,20 @@ def sub_layer(site: Site) -> str:
     return site.label if site.kind is Kind.MLP else f"L{site.layer} attention"
 
 
-def definition(variable: Variable, digits: int) -> str:
-    """What the variable is in schoolbook addition. It does not say how the part gets it."""
-    column = variable.source_column
-    own = f"a{column} + b{column}"
-    with_carry = f"{own} + carry{column}" if column else own
-    if variable.name == "carry_in":
-        return f"1 if {with_carry} > 9, else 0"
-    if variable.name == "answer":
-        return f"carry{column}" if column == digits else f"({with_carry}) mod 10"
-    return _MEANINGS[variable.name].format(sum=own)
+def definition(variable: Variable, digits: int, arithmetic: Arithmetic) -> str:
+    """What the variable is in the schoolbook. It does not say how the part gets it."""
+    column, sign, edge = variable.source_column, arithmetic.symbol, arithmetic.passing_sum
+    own, starts = f"a{column} {sign} b{column}", f"{'>' if arithmetic.direction > 0 else '<'} {edge}"
+    with_carry = f"{own} {sign} carry{column}" if column else own
+    return {
+        "sum": own,
+        "sum_digit": f"({own}) mod {arithmetic.base}",
+        "kind": f"whether {own} is under, at or over {edge}",
+        "starts": f"whether {own} {starts}",
+        "passes": f"whether {own} is {edge}",
+        "carry_in": f"1 if {with_carry} {starts}, else 0",
+        "answer": f"carry{column}" if column == digits else f"({with_carry}) mod {arithmetic.base}",
+    }[variable.name]
 
 
 def lines(found: Circuit) -> list[Line]:
@@ -93,7 +91,7 @@ def _texts(step: Step, found: Circuit) -> Iterator[str]:
             yield f"{verb} {labels}"
         else:
             verb = "" if step.writes is None else "write "
-            yield f"{verb}{labels} = {definition(role.variables[0], found.positions.digits)}"
+            yield f"{verb}{labels} = {definition(role.variables[0], found.positions.digits, found.arithmetic)}"
 
 
 def _is_held_earlier(role: Role, step: Step, program: Program) -> bool:

@@ -3,13 +3,16 @@
 import html
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 from plotly.graph_objects import Figure
 
 from interp.errors import InputError, choose
+from interp.task.arithmetic import DECIMAL
+from interp.views.dialect import Dialect
 from interp.views.glossary import SYMBOLS, explained
 from interp.views.tables import plain, readable
 from interp.views.words import capitalised
@@ -33,6 +36,7 @@ _HEADINGS = {
     "stages": "Answers kept with several parts replaced at once",
     "filters": "Accuracy with the logits filtered",
     "fine_tuning": "How far each part's weights moved, and the accuracy with its earlier ones put back",
+    "apart": "Problems that are scored apart",
     "progress": "Loss and accuracy through training",
 }
 
@@ -65,6 +69,7 @@ class Result:
     _facts: str = field(default="", kw_only=True)  # the same in brief, to follow the title
     _leading: tuple[str, ...] = field(default=(), kw_only=True)  # tables that are part of the answer
     _by_name_only: tuple[str, ...] = field(default=(), kw_only=True)  # figures that are drawn only when asked for
+    _dialect: Dialect | None = field(default=None, kw_only=True)  # once its words are those of its arithmetic
 
     @property
     def table(self) -> pd.DataFrame:
@@ -104,7 +109,7 @@ class Result:
         """Figures go out in plotly's own MIME type, which Jupyter and VS Code draw without a network."""
         from IPython.display import publish_display_data as publish
 
-        terms = html.escape(" ".join(explained(self.summary, SYMBOLS)))
+        terms = html.escape(" ".join(symbols_explained(self, self.summary)))
         parts = [f"<h4>{html.escape(full_title(self))}</h4>", _as_html(self.summary, leading_tables(self))]
         parts.append(f"<p><small>{terms}</small></p>")
         if evidence := _as_html(further_details(self), evidence_tables(self)):
@@ -126,12 +131,43 @@ def _as_html(sentences: list[str], tables: dict[str, pd.DataFrame]) -> str:
     return "".join(parts)
 
 
-def combine(title: str, parts: dict[str, Result]) -> Result:
+def reworded(result: Result, dialect: Dialect) -> Result:
+    """In the words of its own arithmetic."""
+    if result._dialect or dialect.arithmetic == DECIMAL:
+        return result
+
+    def drawn(chart: Chart) -> Figure:
+        return dialect.figure(chart.draw())
+
+    return replace(
+        result,
+        title=dialect(result.title),
+        summary=[*map(dialect, result.summary)],
+        details=[*map(dialect, result.details)],
+        _data=dialect.within(result._data),
+        _charts={
+            name: Chart(dialect(chart.heading), dialect(chart.caption), partial(drawn, chart))
+            for name, chart in result._charts.items()
+        },
+        _dialect=dialect,
+    )
+
+
+def in_its_words(result: Result, text: str) -> str:
+    return result._dialect(text) if result._dialect else text
+
+
+def symbols_explained(result: Result, texts: Sequence[str]) -> list[str]:
+    dialect = result._dialect or Dialect()
+    return [*dialect.note, *explained(texts, dialect.terms(SYMBOLS))]
+
+
+def combine(title: str, parts: dict[str, Result], notes: Sequence[str] = ()) -> Result:
     """Several results as one, whose JSON has each under its name."""
     results = parts.values()
     return Result(
         title,
-        list(dict.fromkeys(sentence for result in results for sentence in result.summary)),
+        [*dict.fromkeys(sentence for result in results for sentence in result.summary), *dict.fromkeys(notes)],
         {name: table for result in results for name, table in result.tables.items()},
         {name: result.to_dict() for name, result in parts.items()},
         {name: chart for result in results for name, chart in result._charts.items()},
@@ -139,6 +175,7 @@ def combine(title: str, parts: dict[str, Result]) -> Result:
         details=[sentence for result in results for sentence in result.details],
         about=list(dict.fromkeys(sentence for result in results for sentence in result.about)),
         _facts=next(iter(results))._facts,
+        _dialect=next(iter(results))._dialect,
     )
 
 
@@ -164,5 +201,9 @@ def evidence_tables(result: Result) -> dict[str, pd.DataFrame]:
 
 def _for_reading(result: Result, names: Sequence[str]) -> dict[str, pd.DataFrame]:
     """Those that have rows, as text, by their headings."""
-    tables = {name: result.tables[name] for name in names if len(result.tables[name])}
-    return {_HEADINGS.get(name, capitalised(name.replace("_", " "))): readable(table) for name, table in tables.items()}
+    tables = {name: readable(result.tables[name]) for name in names if len(result.tables[name])}
+    say = partial(in_its_words, result)
+    return {
+        say(_HEADINGS.get(name, capitalised(name.replace("_", " ")))): table.map(say).rename(columns=say)
+        for name, table in tables.items()
+    }

@@ -1,38 +1,41 @@
 """Rules in plain words."""
 
+import math
 import re
+from functools import partial
 from typing import Any
 
 from interp.analysis.diagnosis.hypothesis import Rule
 from interp.analysis.stats import Share
+from interp.task.arithmetic import Arithmetic
 from interp.task.features import PLACES, When
 from interp.views.words import joined, percent, place, places
 
-# Each phrase has its feature's range put in, and its highest value, where it has one.
+# Each phrase has its feature's range put in. The second word says which values the feature can take.
 _PHRASES = {
-    "answer_digit": ("the right digit is {}", 9),
-    "sum": ("a column sums to {}", 18),
-    "sum_with_carry": ("a column and its carry sum to {}", 19),
-    "sum_below": ("the column below sums to {}", 18),
-    "sum_above": ("the column above sums to {}", 18),
-    "travel": ("the carry has travelled {} columns", None),
-    "digit_a": ("a's digit in the column is {}", 9),
-    "digit_b": ("b's digit in the column is {}", 9),
-    "a_below": ("a's digit in the column below is {}", 9),
-    "b_below": ("b's digit in the column below is {}", 9),
-    "a_above": ("a's digit in the column above is {}", 9),
-    "b_above": ("b's digit in the column above is {}", 9),
-    "first_a": ("a's first digit is {}", 9),
-    "first_b": ("b's first digit is {}", 9),
-    "first_sum": ("the sum's first digit is {}", 9),
-    "length_a": ("a has {} digits", None),
-    "length_b": ("b has {} digits", None),
-    "length_sum": ("the sum has {} digits", None),
-    "length_gap": ("the lengths of a and b differ by {}", None),
-    "depth": ("the longest carry travels {} columns", None),
-    "carries": ("there are {} carries", None),
-    "zeros": ("the sum ends in {} zeros", 9),
-    "nines": ("the longest run of 9s in the sum has {} digits", None),
+    "answer_digit": ("the right digit is {}", "digit"),
+    "sum": ("a column sums to {}", "sum"),
+    "sum_with_carry": ("a column and its carry sum to {}", "carried"),
+    "sum_below": ("the column below sums to {}", "sum"),
+    "sum_above": ("the column above sums to {}", "sum"),
+    "travel": ("the carry has travelled {} columns", "count"),
+    "digit_a": ("a's digit in the column is {}", "digit"),
+    "digit_b": ("b's digit in the column is {}", "digit"),
+    "a_below": ("a's digit in the column below is {}", "digit"),
+    "b_below": ("b's digit in the column below is {}", "digit"),
+    "a_above": ("a's digit in the column above is {}", "digit"),
+    "b_above": ("b's digit in the column above is {}", "digit"),
+    "first_a": ("a's first digit is {}", "digit"),
+    "first_b": ("b's first digit is {}", "digit"),
+    "first_sum": ("the sum's first digit is {}", "digit"),
+    "length_a": ("a has {} digits", "count"),
+    "length_b": ("b has {} digits", "count"),
+    "length_sum": ("the sum has {} digits", "count"),
+    "length_gap": ("the lengths of a and b differ by {}", "count"),
+    "depth": ("the longest carry travels {} columns", "count"),
+    "carries": ("there are {} carries", "count"),
+    "zeros": ("the sum ends in {} zeros", "capped"),
+    "nines": ("the longest run of 9s in the sum has {} digits", "count"),
 }
 _COMPARISONS = {(0, 0): "less than", (1, 1): "equal to", (2, 2): "more than", (0, 1): "at most", (1, 2): "at least"}
 _YES_OR_NO = {
@@ -43,12 +46,23 @@ _YES_OR_NO = {
 _SINGULARS = {"1 columns": "1 column", "1 digits": "1 digit", "1 zeros": "1 zero", "are 1 carries": "is 1 carry"}
 
 
-def _span(low: int, high: int, highest: int | None = None) -> str:
+def _span(low: int, high: int, values: str, arithmetic: Arithmetic) -> str:
+    ends: dict[str, tuple[float, float]] = {
+        "digit": (0, arithmetic.base - 1),
+        "sum": arithmetic.sum_range,
+        "capped": (0, 9),
+        "count": (0, math.inf),
+    }
+    ends["carried"] = (
+        min(0, arithmetic.sum_range[0] + arithmetic.direction),
+        arithmetic.sum_range[1] + (arithmetic.operation == "add"),
+    )
+    lowest, highest = ends[values]
     if low == high:
         return str(low)
-    if low == 0 and high > 1:
+    if low <= lowest and high > low + 1:
         return f"{high} or less"
-    if high == highest and high > low + 1:
+    if high >= highest and high > low + 1:
         return f"{low} or more"
     return f"{low} or {high}" if high == low + 1 else f"{low} to {high}"
 
@@ -58,12 +72,15 @@ def _ordinal(number: int) -> str:
     return f"{number}{ending}"
 
 
-def _condition(name: str, low: int, high: int) -> str:
+def _condition(name: str, low: int, high: int, arithmetic: Arithmetic) -> str:
+    span = partial(_span, low, high, arithmetic=arithmetic)
     if name in _YES_OR_NO:
         return _YES_OR_NO[name][low]
     if name in _PHRASES:
-        phrase, highest = _PHRASES[name]
-        text = phrase.format(_span(low, high, highest))
+        phrase, values = _PHRASES[name]
+        text = phrase.format(span(values)).replace("9s", f"{arithmetic.base - 1}s")
+        if name == "sum_with_carry" and arithmetic.operation == "subtract":
+            text = f"a column's difference, less its borrow, is {span(values)}"
         return (
             re.sub(rf"\b(?:{'|'.join(_SINGULARS)})", lambda plural: _SINGULARS[plural[0]], text)
             if low == high
@@ -78,18 +95,18 @@ def _condition(name: str, low: int, high: int) -> str:
         return f"{whose} is {('odd', 'even')[low] if number == '2' else ('not a', 'a')[low] + f' multiple of {number}'}"
     if kind == "count_":
         return (
-            f"the digit {number} is in a and b {_span(low, high, 9)} times"
+            f"the digit {number} is in a and b {span('capped')} times"
             if high
             else f"the digit {number} is in neither number"
         )
     if kind == "sum":
-        return f"the digits in {place(int(number))} sum to {_span(low, high, 18)}"
-    return f"{'the sum' if kind == 's' else kind} has {_span(low, high, 9)} in {place(int(number))}"
+        return f"the digits in {place(int(number))} sum to {span('sum')}"
+    return f"{'the sum' if kind == 's' else kind} has {span('digit')} in {place(int(number))}"
 
 
-def conditions(when: When) -> str:
+def conditions(when: When, arithmetic: Arithmetic) -> str:
     """Such as "a column sums to 9 and a carry comes in". It is empty if the rule only names a place."""
-    return joined([_condition(name, *bounds) for name, bounds in when.items() if name not in PLACES])
+    return joined([_condition(name, *bounds, arithmetic) for name, bounds in when.items() if name not in PLACES])
 
 
 def place_of(when: When) -> str:
@@ -107,9 +124,9 @@ def place_of(when: When) -> str:
     return f"{digit} in {column}" if column else digit
 
 
-def in_words(when: When) -> str:
+def in_words(when: When, arithmetic: Arithmetic) -> str:
     """Such as "in the tens, when a carry comes in"."""
-    where, which = place_of(when), conditions(when)
+    where, which = place_of(when), conditions(when, arithmetic)
     return ", ".join(filter(None, [where and f"in {where}", which and f"when {which}"]))
 
 
@@ -122,13 +139,13 @@ def sentence(rule: Rule) -> str:
 
 
 def with_its_name(rule: Rule) -> str:
-    return f"Errors gather {in_words(rule.when)}. {sentence(rule)}"
+    return f"Errors gather {in_words(rule.when, rule.arithmetic)}. {sentence(rule)}"
 
 
 def data(rule: Rule, built: Share | None) -> dict[str, Any]:
     return {
         "when": {name: list(bounds) for name, bounds in rule.when.items()},
-        "text": in_words(rule.when),
+        "text": in_words(rule.when, rule.arithmetic),
         "covers": rule.covers.value,
         "rate": rule.rate.value,
         "rate_elsewhere": rule.rate_elsewhere.value,

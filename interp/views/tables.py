@@ -26,7 +26,7 @@ _FRACTIONS = {
     *("untrained", "tokens", "control", "chance", "changed", "difference", "succeeded", "should"),
     *("whole_model", "random_accuracy", "interchange", "whole_stream", "unrelated", "scrambled", "twins"),
     *("keeps", "explained", "mended", "power", "r_squared", "mass", "uniform", "by_digits", "by_answer", "by_period"),
-    "moved",
+    *("moved", "on_training", "on_withheld"),
 }
 _EXACT = ("factor", "period")
 

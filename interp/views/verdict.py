@@ -55,6 +55,7 @@ def show(verdict: Verdict, context: Context, with_evidence: bool = False) -> Res
         _accuracy(verdict, with_evidence),
         f"Verdict: {verdict.cause}. {causes.headline(verdict)}",
         *_worked(verdict),
+        *(causes.flag_for_its_task(verdict) if verdict.accounts else ()),
     ]
     details = all_evidence(verdict, context)
     summary = [*opening, *details] if with_evidence else _short(verdict, context, opening)
@@ -67,7 +68,7 @@ def _accuracy(verdict: Verdict, with_interval: bool) -> str:
     if seen.may_be_only_failures:
         return words.no_right_rows(seen.accuracy.total)
     share = words.with_interval(seen.accuracy) if with_interval else percent(seen.accuracy.value)
-    population = words.population(seen.subject, exhaustive=False)
+    population = words.population(seen.subject, False, seen.is_given)
     harder = (
         " The errors below are on problems that were built to be hard."
         if verdict.accounts and not seen.marks.errors
@@ -81,15 +82,15 @@ def _worked(verdict: Verdict) -> Iterator[str]:
     if verdict.example is None:
         return
     (wrong, worked), leading = verdict.example, verdict.accounts[0].findings[0]
-    said = "?" if wrong.said is None else str(wrong.said)
-    width = 4 + max(len(str(wrong.truth)) + 1, len(said), len(worked.sum))
+    a, b, truth, said = wrong.written()
+    width = 4 + max(len(truth) + 1, len(said), len(a), len(worked.sum))
     lines = [
-        f"{wrong.a:>{width}}",
-        f"{f'+ {wrong.b:>{len(str(wrong.a))}}':>{width}}",
-        f"{wrong.truth:>{width}}  true",
+        f"{a:>{width}}",
+        f"{f'{worked.sign} {b:>{len(a)}}':>{width}}",
+        f"{truth:>{width}}  true",
         f"{said:>{width}}  model",
     ]
-    if wrong.said is not None and worked.column is not None:
+    if wrong.said is not None and worked.column is not None and not worked.separator:
         note = ""
         if (
             isinstance(leading.what, Formula)
@@ -123,7 +124,9 @@ def _short(verdict: Verdict, context: Context, opening: list[str]) -> list[str]:
 def _telling_experiments(verdict: Verdict) -> list[Experiment]:
     """Problems that were built to fit a rule mean nothing to a reader if the headline has left the rule out."""
     main = verdict.accounts[0].findings[0]
-    tells_the_rule = bool(main.hypothesis and rules.conditions(main.hypothesis.when) in causes.headline(verdict))
+    tells_the_rule = bool(
+        main.hypothesis and rules.conditions(main.hypothesis.when, verdict.data.arithmetic) in causes.headline(verdict)
+    )
     experiments = [experiment for experiment in evidence.made(main) if experiment.kind != "built" or tells_the_rule]
     return [experiment for experiment in experiments if experiment.supports] or experiments
 
@@ -191,7 +194,11 @@ def _also(verdict: Verdict, account: Account) -> str:
 
 def _veto(finding: Finding) -> str:
     reason = next(experiment for experiment in finding.experiments if experiment.supports is False)
-    rule = f" {rules.in_words(finding.rule.when)}" if finding.rule and reason.kind == "built" else ""
+    rule = (
+        f" {rules.in_words(finding.rule.when, finding.rule.arithmetic)}"
+        if finding.rule and reason.kind == "built"
+        else ""
+    )
     return f"It looked like {finding.cause}{rule}, but an intervention says no. {evidence.experiment_sentence(reason)}"
 
 
@@ -251,10 +258,13 @@ def _what_was_tried(verdict: Verdict) -> Iterator[str]:
             f"A search tried {verdict.searched.total:,} unusual problems, such as runs of columns that sum to 0, 9, 10 "
             f"or 18, and {verdict.searched.hits:,} failed."
         )
-    if not seen.adder:
+    if not seen.adder or seen.is_given:
         deepest, longest = int(depths["depth"].max()), int(seen.marks.rows["digits"].max())
-        if deepest < longest and verdict.cause in ("carry", "none"):
-            yield f"The file holds no carry deeper than {deepest}, so it says nothing of the depths beyond."
+        if deepest < seen.marks.arithmetic.deepest_carry(longest) and verdict.cause in ("carry", "none"):
+            yield (
+                f"The {'list' if seen.adder else 'file'} holds no carry deeper than {deepest}, so "
+                "it says nothing of the depths beyond."
+            )
     if verdict.accounts and (judged := int(verdict.data.natural.sum())) < seen.accuracy.total:
         yield f"Causes were judged on {judged:,} different problems, chosen at random from the {seen.accuracy.total:,}."
 
@@ -279,8 +289,9 @@ def _context_sentences(verdict: Verdict, context: Context) -> Iterator[str]:
 
 
 def _sum_text(wrong: Sum) -> str:
-    said = "gives no well-formed number" if wrong.said is None else f"says {wrong.said}"
-    return f"{wrong.a} + {wrong.b} is {wrong.truth}, and it {said}"
+    a, b, truth, said = wrong.written()
+    does = "gives no well-formed number" if wrong.said is None else f"says {said}"
+    return f"{a} {wrong.arithmetic.symbol} {b} is {truth}, and it {does}"
 
 
 def _figure(table: pd.DataFrame) -> go.Figure:

@@ -50,7 +50,8 @@ def of(verdict: Verdict, context: Context, scores: list[Instead]) -> dict[str, A
 
 
 def _sum_data(wrong: Sum) -> dict[str, str]:
-    return {"a": str(wrong.a), "b": str(wrong.b), "said": "?" if wrong.said is None else str(wrong.said)}
+    a, b, _, said = wrong.written()
+    return {"a": a, "b": b, "said": said}
 
 
 def _rule_data(finding: Finding) -> dict[str, Any]:

@@ -7,10 +7,12 @@ from interp.analysis.stats import Share
 from interp.subjects.functions import FunctionAdder
 from interp.subjects.ladder import Adder, Subject
 from interp.subjects.networks.network import Network
+from interp.task.arithmetic import Arithmetic
+from interp.task.hashing import holds_some_out
 
 _MOST_LISTED = 8
 _ROUNDING_ERROR = 1e-9
-_PLACES = ("ones", "tens", "hundreds", "thousands")
+PLACES = ("ones", "tens", "hundreds", "thousands")
 
 
 def percent(share: float) -> str:
@@ -56,7 +58,7 @@ def joined(items: Sequence[str]) -> str:
 
 def column_names(columns: Sequence[int]) -> list[str]:
     """For an axis or a table: `ones`, `tens` and so on, or numbers where some have no everyday name."""
-    return [_PLACES[column] if max(columns) < len(_PLACES) else str(column) for column in columns]
+    return [PLACES[column] if max(columns) < len(PLACES) else str(column) for column in columns]
 
 
 def place(column: int) -> str:
@@ -66,9 +68,9 @@ def place(column: int) -> str:
 def places(columns: Iterable[int]) -> str:
     """`the tens`, `the ones and the tens`, or by number where some have no everyday name: `columns 1 to 7`."""
     columns = sorted(columns)
-    if columns[-1] >= len(_PLACES):
+    if columns[-1] >= len(PLACES):
         return listing("column", columns)
-    return joined([f"the {_PLACES[column]}" for column in columns])
+    return joined([f"the {PLACES[column]}" for column in columns])
 
 
 def share_of(share: Share) -> str:
@@ -97,19 +99,29 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def population(subject: Subject, exhaustive: bool) -> str:
+def population(subject: Subject, exhaustive: bool, is_given: bool = False) -> str:
     """The problems that a subject was scored on."""
-    if not isinstance(subject, Adder):
+    if is_given or not isinstance(subject, Adder):
         return "the problems given"
-    problems = f"{subject.digits}-digit problems"
+    arithmetic = subject.arithmetic
+    problems = task_in_words(arithmetic, subject.digits)
     if isinstance(subject, FunctionAdder):
         if subject.sums_below is not None:
             problems += f" with sums below {subject.sums_below:,}"
         return problems if exhaustive else f"uniform {problems}"
     if isinstance(subject, Network) and (
-        subject.layout.answer_digits == subject.digits or subject.layout.operands_below
+        subject.layout.answer_width < arithmetic.answer_width(subject.digits) or subject.layout.operands_below
     ):
         problems += " that its layout can write"
     if not subject.trained_here or subject.edited:  # An edit may have been training on any problem.
         return f"{problems}, which may include its training problems"
-    return f"{problems}, training problems included" if exhaustive or subject.digits == 1 else f"held-out {problems}"
+    is_held_out = holds_some_out(arithmetic, subject.digits) and not exhaustive
+    return f"held-out {problems}" if is_held_out else f"{problems}, training problems included"
+
+
+def task_in_words(arithmetic: Arithmetic, digits: int) -> str:
+    """Such as "3-digit problems in base 7"."""
+    if arithmetic.operation == "modular":
+        return f"sums modulo {arithmetic.base}"
+    kind = "subtractions" if arithmetic.operation == "subtract" else "problems"
+    return f"{digits}-digit {kind}" + ("" if arithmetic.base == 10 else f" in base {arithmetic.base}")

@@ -17,7 +17,7 @@ from interp.model.weights import count_parameters, initial_weights, parameters, 
 from interp.subjects.networks.models import SpecNetwork
 from interp.task import sampling
 from interp.task.arithmetic import DECIMAL
-from interp.task.layout import TaskSpec
+from interp.task.spec import TaskSpec
 
 LAYOUT = TaskSpec().layout
 

@@ -9,9 +9,10 @@ from interp.task import sampling
 from interp.task.answers import Answers, read_answers
 from interp.task.arithmetic import DECIMAL
 from interp.task.hashing import is_held_out
-from interp.task.layout import Layout, TaskSpec
+from interp.task.layout import Layout
 from interp.task.marking import mark
 from interp.task.problems import Problems, to_texts
+from interp.task.spec import TaskSpec
 
 
 @st.composite
@@ -31,7 +32,7 @@ def test_answers_and_depths_are_the_schoolbooks(case):
 
 
 def test_depths_of_the_defining_examples():
-    assert Problems.parse(["111+222", "555+555", "95+5", "999+1"], 3).depth.tolist() == [0, 1, 2, 3]
+    assert Problems.parse(["111+222", "555+555", "95+5", "999+1"], 3, DECIMAL).depth.tolist() == [0, 1, 2, 3]
 
 
 def test_depth_counts_are_the_exact_ones():
@@ -73,18 +74,18 @@ def test_samples_are_capped_at_the_problems_that_exist():
 
 @pytest.mark.parametrize("text", ["999+1", "999 + 001", "999+1=", " 0999+1 = "])
 def test_problems_may_be_typed_in_several_ways(text):
-    assert Problems.parse([text], 3).texts() == ["999+001"]
+    assert Problems.parse([text], 3, DECIMAL).texts() == ["999+001"]
 
 
 @pytest.mark.parametrize("text", ["", "1-2", "1+2+3", "1.5+2", "1000+1", "²+1"])
 def test_unreadable_or_long_problems_are_refused(text):
     with pytest.raises(InputError):
-        Problems.parse([text], 3)
+        Problems.parse([text], 3, DECIMAL)
 
 
 @pytest.mark.parametrize(("order", "answer"), [("ones-first", "9750"), ("highest-first", "0579")])
 def test_the_worked_encoding(order, answer):
-    layout, problem = TaskSpec(order=order).layout, Problems.parse(["123+456"], 3)
+    layout, problem = TaskSpec(order=order).layout, Problems.parse(["123+456"], 3, DECIMAL)
     tokens = layout.encode(problem)
     assert "".join(layout.labels(tokens[0])) == f"123+456={answer}EOS"
     assert tokens[0, [query + 1 for query in layout.queries]].tolist() == [9, 7, 5, 0]
@@ -95,7 +96,7 @@ def test_the_worked_encoding(order, answer):
 def test_a_foreign_layout_shifts_every_position():
     ids = tuple(range(12, 2, -1))
     layout = Layout(digits=2, order="highest-first", digit_tokens=ids, bos=0, plus=1, equals=2, sign=1)
-    assert layout.encode(Problems.parse(["95+7"], 2)).tolist() == [[0, 3, 7, 1, 12, 5, 2, 1, 11, 12, 10]]
+    assert layout.encode(Problems.parse(["95+7"], 2, DECIMAL)).tolist() == [[0, 3, 7, 1, 12, 5, 2, 1, 11, 12, 10]]
     assert layout.positions().roles == ["BOS", "a1", "a0", "+", "b1", "b0", "=", "+", "s2", "s1", "s0"]
 
 
@@ -112,7 +113,7 @@ def test_a_foreign_layout_shifts_every_position():
     ],
 )
 def test_first_errors(a, b, said, order, column, kind):
-    row = mark(problems_of([(a, b)], 3), read_answers([said], 3), order).rows.iloc[0]
+    row = mark(problems_of([(a, b)], 3), read_answers([said], 3, DECIMAL), order).rows.iloc[0]
     assert (row["correct"], row["column"], row["kind"]) == (False, column, kind)
 
 

@@ -79,7 +79,7 @@ def test_the_update_is_torchs_clipping_and_adamw():
             weights.grad = row.clone()
             torch.nn.utils.clip_grad_norm_(weights, training.clip)
         optimiser.step()
-        training.optimiser(step).update(state, gradient)
+        loop.optimiser(training, step).update(state, gradient)
     torch.testing.assert_close(state.weights, torch.stack(own).detach(), atol=1e-6, rtol=0)
 
 

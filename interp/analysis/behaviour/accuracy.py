@@ -8,8 +8,12 @@ from interp.analysis.stats import Share
 from interp.errors import InputError
 from interp.subjects.ladder import Adder
 from interp.subjects.networks.network import Network
+from interp.subjects.networks.run import Run
+from interp.task import sampling
 from interp.task.answers import Answers
-from interp.task.problems import Problems
+from interp.task.building import fitting
+from interp.task.problems import Problems, Sample
+from interp.task.typed import Typed
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,11 @@ class Accuracy:
     free_running: Share
     teacher_forced: Share
     exhaustive: bool
+    is_given: bool  # whether the problems are a user's own
+    apart: dict[str, Share]  # see `scored_apart`
 
 
-def predict(adder: Adder, texts: Sequence[str]) -> list[Attempts]:
+def predict(adder: Adder, texts: Sequence[Typed]) -> list[Attempts]:
     if not texts:
         raise InputError("There is nothing to predict. Give at least one problem, such as 999+1.")
     rows_by_length: dict[int, list[int]] = {}
@@ -43,14 +49,31 @@ def predict(adder: Adder, texts: Sequence[str]) -> list[Attempts]:
     return attempts
 
 
-def evaluate(adder: Adder, count: int | None = None, exhaustive: bool = False) -> Accuracy:
+def evaluate(adder: Adder, count: Sample = None, exhaustive: bool = False) -> Accuracy:
     total = free_hits = forced_hits = 0
     for problems in problems_to_score(adder, count, exhaustive):
         forced = adder.teacher_forced(problems)
         total += int(forced.asked.sum())
         forced_hits += int(forced.correct(problems).sum())
         free_hits += int(adder.solves(problems, forced).sum())
-    return Accuracy(Share(free_hits, total), Share(forced_hits, total), exhaustive)
+    apart = {} if isinstance(count, Problems) else scored_apart(adder, count)
+    return Accuracy(Share(free_hits, total), Share(forced_hits, total), exhaustive, isinstance(count, Problems), apart)
+
+
+def scored_apart(adder: Adder, count: int | None = None) -> dict[str, Share]:
+    """A run's free-running accuracy `on_training` and `on_withheld`, where it has such problems.
+
+    With a hole, `on_others` is on the held-out problems outside it.
+    """
+    run = adder.whole if isinstance(adder, Network) else None
+    if not isinstance(run, Run):
+        return {}
+    count = count or sampling.MAX_PROBLEMS
+    sets = {"on_training": run.training_problems(count), "on_withheld": run.withheld_problems(count)}
+    if hole := run.spec.training.train_without:
+        usual = run.sample(count)
+        sets["on_others"] = usual[~fitting(hole, usual)]
+    return {name: Share.of(adder.solves(problems)) for name, problems in sets.items() if problems}
 
 
 def beats_a_constant(network: Network, problems: Problems) -> bool:

@@ -39,6 +39,8 @@ class Breakdown:
 
 def carry_breakdown(seen: Observation) -> Breakdown:
     rows, cells = seen.marks.rows, _answered(seen.marks)
+    arithmetic, digits = seen.marks.arithmetic, int(rows["digits"].max())
+    arithmetic.require_carries(digits, "A breakdown by carries")
     by_column = accuracy_table(cells["said"] == cells["truth"], cells["column"])
     if seen.forced is not None and seen.problems:
         by_column["teacher_forced"] = (seen.forced.digits == seen.problems.answer).double().mean(0).tolist()
@@ -50,8 +52,8 @@ def carry_breakdown(seen: Observation) -> Breakdown:
         seen,
         by_depth=_with_twins(seen),
         by_single_carry=_by_single_carry(seen.marks),
-        by_column=by_column,
-        by_sum_below=_by_sum_below(_answered(seen.forced_marks)),
+        by_column=by_column[: arithmetic.answer_width(digits)],
+        by_sum_below=_by_sum_below(_answered(seen.forced_marks), arithmetic),
         first_errors={kind: int(count) for kind, count in counted if count or kind not in MISSING_KINDS},
         carry_errors=_carry_errors_by_column(seen.marks.arithmetic, cells),
         by_difference=_by_difference(seen.marks),
@@ -95,7 +97,8 @@ def _up_to_first_errors(marks: Marks, seen: Observation) -> pd.DataFrame:
     cells = _answered(marks).assign(carry_below=lambda cells: cells["carry_in"].shift(fill_value=False))
     first, column = marks.rows["column"].to_numpy()[cells["row"]], cells["column"]
     in_time = column >= first if seen.subject.order == "highest-first" else column <= first
-    return cells[(column > 0) & ((first < 0) | in_time)]
+    can_be_carried_into = (column > 0) & (~cells["top"] | (marks.arithmetic.operation == "add"))
+    return cells[can_be_carried_into & ((first < 0) | in_time)]
 
 
 def _near_the_edge(cells: pd.DataFrame, arithmetic: Arithmetic) -> tuple[Share, Share]:
@@ -135,9 +138,9 @@ def _answered(marks: Marks) -> pd.DataFrame:
     return marks.cells[~is_missing[marks.cells["row"]]] if is_missing.any() and not is_missing.all() else marks.cells
 
 
-def _by_sum_below(cells: pd.DataFrame) -> pd.DataFrame:
+def _by_sum_below(cells: pd.DataFrame, arithmetic: Arithmetic) -> pd.DataFrame:
     """How often a digit is right, by the sum of the column below it: the sum that decides its carry."""
-    above_ones = cells[cells["column"] > 0]
+    above_ones = cells[(cells["column"] > 0) & (~cells["top"] | (arithmetic.operation == "add"))]
     return accuracy_table(above_ones["said"] == above_ones["truth"], above_ones["sum_below"])
 
 

@@ -12,6 +12,7 @@ from interp.subjects.networks.network import Network
 from interp.task.answers import Answers
 from interp.task.arithmetic import Digits
 from interp.task.counterfactuals import Place, other_digits, with_other_digit
+from interp.task.problems import Sample
 
 # Each problem is asked again for every operand digit, so long ones are fewer.
 _PROBLEMS, _LEAST_PROBLEMS, _MOST_OPERAND_DIGITS = 300, 10, 3000
@@ -27,12 +28,12 @@ class Influence:
     is_teacher_forced: bool
 
 
-def influence(adder: Adder, count: int | None = None) -> Influence:
+def influence(adder: Adder, count: Sample = None) -> Influence:
     """Teacher-forced for a model, so that one wrong digit does not disturb those after it."""
     if count is None:
         usual = min(_PROBLEMS, _MOST_OPERAND_DIGITS // adder.digits)
         count = max(_LEAST_PROBLEMS, adder.budget.size(usual, asks=2 * adder.digits))
-    problems, columns = held_out(adder, count), range(adder.digits + 1)
+    problems, columns = held_out(adder, count), range(adder.arithmetic.answer_width(adder.digits))
     before, rows = adder.teacher_forced(problems), []
 
     def measure(label: str, after: Answers, truth: Digits, columns: Iterable[int]) -> None:

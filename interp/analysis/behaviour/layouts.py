@@ -73,7 +73,7 @@ def _nearby(layout: Layout, easier_too: bool) -> Iterator[dict[str, Any]]:
         *({key: None} for key in ("plus", "equals", "bos", "sign") if getattr(layout, key) is not None),
     ]
     easier: list[dict[str, Any]] = [] if layout.eos is None else [{"eos": None}]
-    if layout.answer_digits == layout.digits:
+    if layout.answer_width == layout.digits:
         single.append({"answer_digits": layout.digits + 1})
     else:
         easier.append({"answer_digits": layout.digits})

@@ -14,7 +14,7 @@ from interp.subjects.networks.network import Network
 from interp.task import sampling
 from interp.task.answers import Answers
 from interp.task.marking import Marks, mark
-from interp.task.problems import Problems
+from interp.task.problems import Problems, Sample
 
 # Generating an answer costs the cube of its length, so long problems get a smaller default sample.
 _LONG_DIGITS, _LONG_PROBLEMS = 10, 1000
@@ -30,6 +30,7 @@ class Observation:
     problems: Problems | None = None  # the rows of `marks`, where the subject was asked
     balanced: Problems | None = None  # equally many of each depth; None where `marks` has every row there is
     exhaustive: bool = False
+    is_given: bool = False  # whether the problems are a user's own
 
     @property
     def adder(self) -> Adder | None:
@@ -80,8 +81,10 @@ def accuracy_table(correct: pd.Series, by: pd.Series) -> pd.DataFrame:
     )
 
 
-def held_out(adder: Adder, count: int | None, share: float = 1.0) -> Problems:
-    """Uniform among the problems that it can be asked. They may take this share of its budget."""
+def held_out(adder: Adder, count: Sample, share: float = 1.0) -> Problems:
+    """Uniform among the problems that it can be asked, unless given. They may take this share of its budget."""
+    if isinstance(count, Problems):
+        return count
     if count is not None:
         check_range("The number of problems", count, 1, sampling.MAX_PROBLEMS)
     usual = sampling.MAX_PROBLEMS if adder.digits <= _LONG_DIGITS else _LONG_PROBLEMS
@@ -92,22 +95,24 @@ def held_out(adder: Adder, count: int | None, share: float = 1.0) -> Problems:
     return sampling.uniform_among(adder.arithmetic, adder.digits, count, usable)
 
 
-def problems_to_score(adder: Adder, count: int | None, exhaustive: bool) -> Iterable[Problems]:
+def problems_to_score(adder: Adder, count: Sample, exhaustive: bool) -> Iterable[Problems]:
     """A held-out sample; or every problem, in chunks."""
     if not exhaustive:
         return [held_out(adder, count)]
     digits, existing = adder.digits, adder.arithmetic.count_problems(adder.digits)
-    if digits > sampling.MAX_EXHAUSTIVE_DIGITS:
+    if isinstance(count, Problems):
+        raise InputError("--exhaustive asks every problem, so it cannot go with problems of your own. Leave one out.")
+    if existing > sampling.MAX_EXHAUSTIVE:
         raise InputError(
             f"There are too many problems of {digits} digits to ask them all: --exhaustive goes up to "
-            f"{sampling.MAX_EXHAUSTIVE_DIGITS} digits. Leave it out to score a sample."
+            f"{sampling.MAX_EXHAUSTIVE:,}, as for decimal sums of 3 digits. Leave it out to score a sample."
         )
     if adder.budget.left < existing:
         raise InputError(f"--exhaustive asks {existing:,} problems, more than --calls allows. Leave one out.")
     return sampling.every_problem(adder.arithmetic, digits)
 
 
-def observe(subject: Subject, count: int | None = None, exhaustive: bool = False, share: float = 1.0) -> Observation:
+def observe(subject: Subject, count: Sample = None, exhaustive: bool = False, share: float = 1.0) -> Observation:
     """It spends this share of an adder's budget."""
     if isinstance(subject, Predictions):
         if exhaustive or count is not None:
@@ -117,6 +122,8 @@ def observe(subject: Subject, count: int | None = None, exhaustive: bool = False
     if exhaustive:
         return Observation(adder, *ask(adder, *problems_to_score(adder, count, exhaustive)), exhaustive=True)
 
+    if isinstance(count, Problems):
+        return Observation(adder, *ask(adder, count), is_given=True)
     uniform = held_out(adder, count, _UNIFORM_SHARE * share)
     usual = max(_MIN_PER_DEPTH, (count or len(uniform)) // _UNIFORM_PER_DEEP)
     per_depth = adder.budget.size(usual, asks=adder.digits + 1, share=(1 - _UNIFORM_SHARE) * share)

@@ -17,6 +17,7 @@ from interp.progress import OnProgress, Progress, quietly
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
 from interp.task import sampling
+from interp.task.arithmetic import Arithmetic
 from interp.task.encoded import Positions
 
 MAX_PARTS = 10_000
@@ -47,6 +48,7 @@ class Scores:
 class Circuit:
     """It has no scores if the network has learned nothing, and no program if none was sought."""
 
+    arithmetic: Arithmetic
     positions: Positions
     layers: int
     causal: bool
@@ -87,7 +89,9 @@ def find_circuit(network: Network, progress: OnProgress = quietly, thorough: boo
         )
     uniform = network.sample(network.budget.size(_UNIFORM_PROBLEMS))
     accuracy = Share.of(network.solves(uniform))
-    found = Circuit(network.layout.positions(), network.anatomy.layers, network.causal, parts_in_all, accuracy)
+    found = Circuit(
+        network.arithmetic, network.layout.positions(), network.anatomy.layers, network.causal, parts_in_all, accuracy
+    )
     if not beats_a_constant(network, uniform):
         return found
 
@@ -118,8 +122,8 @@ def find_circuit(network: Network, progress: OnProgress = quietly, thorough: boo
 
 def _trials(network: Network) -> tuple[Trial, Trial]:
     """Problems to prune on, and others to score on. Each has equally many of every depth, as far as they exist."""
-    total = _PRUNING_PROBLEMS + _FRESH_PROBLEMS
-    problems = sampling.depth_balanced(network.arithmetic, network.digits, total // (network.digits + 1), _SAMPLE_SEED)
+    total, depths = _PRUNING_PROBLEMS + _FRESH_PROBLEMS, network.arithmetic.deepest_carry(network.digits) + 1
+    problems = sampling.depth_balanced(network.arithmetic, network.digits, total // depths, _SAMPLE_SEED)
     problems = problems[network.layout.has_usual_shape(problems)]
     for_pruning = torch.rand(len(problems), generator=sampling.generator(0)) < _PRUNING_PROBLEMS / total
     return Trial(network, problems[for_pruning]), Trial(network, problems[~for_pruning])

@@ -64,6 +64,10 @@ class Roles:
 
 
 def compare(first: Network, second: Network, progress: OnProgress) -> tuple[Side, Side]:
+    if first.arithmetic != second.arithmetic:
+        raise InputError(
+            f"{first.name} and {second.name} differ in their operation or base. Give two runs of one task."
+        )
     if first.digits != second.digits:
         raise InputError(
             f"{first.name} adds {first.digits} digits and {second.name} adds {second.digits}, so they share no "

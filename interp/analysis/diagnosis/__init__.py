@@ -2,5 +2,5 @@
 
 An explanation is a rule for *when* a model goes wrong, and a formula for *what* it writes then. Each is fitted on
 the training part of the answers, chosen on the validation part, tested on the test part, and then put to an
-intervention. Nothing here reads the name of an ablation. Only `whole_answer` is written for decimal addition alone.
+intervention. Nothing here reads the name of an ablation.
 """

@@ -131,7 +131,7 @@ class Contest:
         for plain in self._entered.values():
             if isinstance(plain.what, Formula) and plain.what in whats and not plain.when:
                 tried = share_out(data, [*(winner.hypothesis for winner in exact), plain]).tried[-1]
-                if _gives_the_digit(data, tried, null_rate=0.5):
+                if _gives_the_digit(data, tried, null_rate=max(0.5, data.arithmetic.chance_among_wrong)):
                     exact.append(Winner(plain, tried, None, None))
         left = share_out(data, [winner.hypothesis for winner in exact]).left
         return exact + [
@@ -189,8 +189,9 @@ def _in_order(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
 
 
 def _passes(data: Data, tried: Prediction, gain: float) -> bool:
-    """A formula must also give the very digit more often than a guess among the wrong digits would."""
-    beats_luck = tried.digits is None or _gives_the_digit(data, tried, data.arithmetic.chance_among_wrong)
+    """A formula must also give the very digit more often than a guess among the wrong digits, if there are several."""
+    luck = data.arithmetic.chance_among_wrong
+    beats_luck = tried.digits is None or luck == 1 or _gives_the_digit(data, tried, luck)
     return beats_luck and gain >= -math.log(SIGNIFICANCE)
 
 

@@ -167,6 +167,11 @@ class Data:
         return self["said"] != self["truth"]
 
     @cached_property
+    def is_written(self) -> CellMask:
+        """Only addition writes a digit in the top column, unless a model has put a wrong one there."""
+        return ~self["top"] | self.wrong_digit | (self.arithmetic.operation == "add")
+
+    @cached_property
     def slip(self) -> ByCell:
         """How much too high the digit is, counted round the base. It is 0 if the digit is right, or is no digit."""
         return self.arithmetic.slip(self["said"], self["truth"]) * self.arithmetic.is_digit(self["said"])

@@ -93,7 +93,7 @@ class Verdict:
 
 def explain(seen: Observation) -> Verdict:
     data, searched = Data.of(seen), None
-    failures_are_rare = seen.adder is not None and seen.marks.errors < _RARE
+    failures_are_rare = seen.adder is not None and not seen.is_given and seen.marks.errors < _RARE
     if failures_are_rare:
         data, searched = rare_failures.with_unusual_problems(data)
     if not data.wrong.any():

@@ -25,6 +25,7 @@ _MOST_DIGITS = 250  # that a search looks at. A formula that gives a fifth of th
 _MOST_COLUMNS = 4  # that are searched one by one. The rest are searched together.
 _MOST_IN_A_MIXTURE = 4
 _COUNTED_EXACTLY = 40
+_MOST_MODULI = 40
 _REACH, _REACH_IN_ANY_COLUMN = 9, 2  # in columns, of single digits. Totals reach every digit.
 _WINDOW = 3  # So many columns are searched with every choice of -1, 0 or 1 for each of their digits.
 
@@ -37,7 +38,10 @@ def fit(data: Data, unexplained: CellMask, with_written: bool) -> list[Formula]:
     by_errors = np.argsort(-np.bincount(data.column[np.concatenate([cells, first, lowest])]), kind="stable")
     found = []
     if not with_written:
-        found += [*carry_formulas(data.arithmetic), *_slips_and_constants(data, first)]
+        found += [
+            *(carry_formulas(data.arithmetic) if data.arithmetic.operation != "modular" else ()),
+            *_slips_and_constants(data, first),
+        ]
         found += _mixture(data, lowest, None, with_written)
     elif data.subject.order:  # After a right beginning, its own digits cannot be told from those of the operands.
         cells = cells[data.history[cells] > 0]
@@ -112,12 +116,15 @@ class _Search:
         scored = [self._best_of(self._every_choice([OWN_A, OWN_B, CARRY], (-1, 0, 1, 2)), base)]
         # The right formula, with its carry and without: modulo another number, or with a carry from another column.
         own = self.right * ~self._weights([{}, {CARRY: 1}]).astype(bool)
-        scored += sorted((self._best_of(own, modulus) for modulus in range(2, base)), key=_score)[-1:]
+        scored += sorted((self._best_of(own, modulus) for modulus in range(2, min(base, _MOST_MODULI))), key=_score)[
+            -1:
+        ]
         # The column just below is left to the rules, which say more plainly when its carry is dropped.
         if overs := [{token: 1} for token in self.tokens if token.kind == "over" and token.offset in (-2, 1, 2)]:
             scored.append(self._best_of(_every_pair(own, self._weights(overs)), base))
+        moduli = [modulus for modulus in (base, base - 1) if modulus > 1]
         for left, right in self._families():
-            by_modulus = [self._best_of(self._promising(left, right, modulus), modulus) for modulus in (base, base - 1)]
+            by_modulus = [self._best_of(self._promising(left, right, modulus), modulus) for modulus in moduli]
             scored.append(max(by_modulus, key=_score))
         return list(dict.fromkeys(formula for _, formula in sorted(scored, key=_score, reverse=True)))
 

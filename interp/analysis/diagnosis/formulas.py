@@ -113,7 +113,7 @@ class Formula(What):
 
     def predict(self, data: Data) -> Prediction:
         """Unless it reads other columns, it speaks only for first errors, since it would fit later ones by luck."""
-        applies = (data.history == 0) | bool(self.foreign)
+        applies = ((data.history == 0) | bool(self.foreign)) & data.is_written
         if self.column is not None:
             applies &= data.column == self.column
         else:  # It holds only in the columns that have the digits which it reads.

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from interp.analysis.diagnosis.data import SIGNIFICANCE, TRAIN, Data, RowMask
 from interp.analysis.stats import Share
+from interp.task.arithmetic import Arithmetic
 from interp.task.features import PLACES, Cells, When
 from interp.task.marking import MISSING_KINDS
 
@@ -63,7 +64,7 @@ class AnyDigit(What):
     cause = "unexplained"
 
     def predict(self, data: Data) -> Prediction:
-        cells = np.flatnonzero(data.history == 0)
+        cells = np.flatnonzero((data.history == 0) & data.is_written)
         return Prediction(cells, data.wrong_digit[cells], np.zeros(len(cells)))
 
 
@@ -147,6 +148,7 @@ class Rule:
     covers: Share  # of the errors
     rate: Share  # of the digits or answers that meet it, those that go wrong
     rate_elsewhere: Share
+    arithmetic: Arithmetic
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,7 +52,9 @@ class Likelihood:
         self._stage = np.sign(data.cell_part - part) + 1  # 0 to learn from, 1 to score, and 2 to leave alone
         self._overflow = np.zeros(len(data.starts))  # the cost of guessing the digits that an answer has too many
         for row, answer in data.marks.too_long.items():
-            self._overflow[row] = (len(answer) - data.sums[row].width) * np.log(base) * (data.part[row] == part)
+            self._overflow[row] = (
+                (len(data.arithmetic.spelled(answer)) - data.sums[row].width) * np.log(base) * (data.part[row] == part)
+            )
 
     def __call__(self, hypotheses: Sequence[Hypothesis]) -> float:
         data, shares, total = self._data, share_out(self._data, hypotheses), 0.0

@@ -121,7 +121,8 @@ def _cause(data: Data, hypothesis: Hypothesis) -> str:
     """A formula that says how the model computes names the cause. One that only says how far off it is does not."""
     what, conditions = hypothesis.what, hypothesis.conditions
     # A small file may have too few errors for dropped and spurious carries each to pass a test.
-    is_a_bare_rule = isinstance(what, AnyDigit) and conditions and data.adder is None
+    # But in base 2, every wrong digit looks like one.
+    is_a_bare_rule = isinstance(what, AnyDigit) and conditions and data.adder is None and data.arithmetic.base > 2
     if is_a_bare_rule and data.looks_like_a_carry[hypothesis.prediction.hits].mean() >= NEARLY_ALL:
         return "carry"
     if what.cause not in ("approximate", "unexplained") or not conditions:

@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from interp.analysis.diagnosis.data import LEAST_ERRORS, TRAIN, Data, RowMask
 from interp.analysis.diagnosis.hypothesis import Prediction, What
+from interp.task.arithmetic import Arithmetic
 
 Numbers = Float[np.ndarray, "row"]
 Line = tuple[float, ...]  # the weights of a and of b, and a constant
@@ -68,7 +69,8 @@ def numbers(data: Data) -> Float[np.ndarray, "row 4"]:
 
 def fit(data: Data, unexplained: RowMask) -> Iterator[Noise]:
     known = unexplained & (data.part == TRAIN)
-    if known.sum() < LEAST_ERRORS:  # On fewer, the null model has yet to learn which digits go wrong.
+    # On fewer errors, the null model has yet to learn which digits go wrong. And it knows all about one column.
+    if known.sum() < LEAST_ERRORS or data.arithmetic.operation == "modular":
         return
     table = numbers(data)[known]
     truth, said = table[:, 2], table[:, 3]
@@ -78,7 +80,11 @@ def fit(data: Data, unexplained: RowMask) -> Iterator[Noise]:
     by_column = np.bincount(data.column, data.wrong_digit & known[data.row])
     if by_column[np.flatnonzero(by_column)[-1]] > _NO_SPILL * known.sum():
         return
-    lines = filter(is_nearly_the_sum, lines_through(table[np.isfinite(said)][:, [0, 1, 3]]))
+    lines = [
+        line
+        for line in lines_through(table[np.isfinite(said)][:, [0, 1, 3]])
+        if is_nearly_the_sum(line, data.arithmetic)
+    ]
     grid = 1
     while grid < np.median(truth) and np.median(np.nan_to_num(said) % (grid * data.arithmetic.base)) == 0:
         grid *= data.arithmetic.base
@@ -109,5 +115,5 @@ def lines_through(points: Float[np.ndarray, "point 3"]) -> Iterator[Line]:
     yield tuple(line.tolist())
 
 
-def is_nearly_the_sum(line: Line) -> bool:
-    return max(abs(line[0] - 1), abs(line[1] - 1)) <= _NEARLY_ONE
+def is_nearly_the_sum(line: Line, arithmetic: Arithmetic) -> bool:
+    return max(abs(line[0] - 1), abs(line[1] - arithmetic.direction)) <= _NEARLY_ONE

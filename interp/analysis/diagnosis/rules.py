@@ -1,5 +1,6 @@
 """Rules: a few conditions that together say when something happens."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ _PRICE, _PRICE_IF_NUMBERED = 6.0, 8.0
 _LEAST_SHARE_OF_GAIN = 0.02  # With much data every condition gains something, so it must also gain this share.
 _MOST_KEPT = 0.8  # of the misses. A condition that rules out fewer adds words and says next to nothing.
 _MOST_INSIDE, _TIMES_ELSEWHERE = 0.6, 4  # of a sharp rule. "A carry comes in" is met by about half of all digits.
+_EVERY_VALUE_UP_TO, _COARSE_STEPS = 64, 64
 _STARTS = 2  # The best first condition does not always lead to the best rule.
 _SAMPLED = 1500  # Conditions are ranked on so many hits and so many misses, and then scored on all of them.
 
@@ -77,7 +79,7 @@ class _Search:
         values = [np.stack([self.features[name][cells[:_SAMPLED]] for name in names]) for cells in inside]
         least = min(sample.min() for sample in values)
         size = max(sample.max() for sample in values) - least + 1
-        low, high = np.triu_indices(size)
+        low, high = _ranges(int(least), int(size))
         within = []
         for sample, cells in zip(values, inside, strict=True):
             slots = sample - least + size * np.arange(len(names))[:, None]
@@ -96,6 +98,15 @@ class _Search:
             for index in np.argsort(-np.round(worth, 6), kind="stable")[:_STARTS]
             if gain[index] > 0
         ]
+
+
+def _ranges(least: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the last place of each range to try. Among many values, those far from 0 go in coarser steps."""
+    places = np.arange(size + 1)
+    is_near_zero = abs(places + least) <= _EVERY_VALUE_UP_TO
+    edges = places[is_near_zero | (places % math.ceil(size / _COARSE_STEPS) == 0) | (places == size)]
+    first, last = np.triu_indices(len(edges), 1)
+    return edges[first], edges[last] - 1
 
 
 def _price(name: str, gain: float) -> float:
@@ -136,10 +147,10 @@ def scored(data: Data, when: When, of_whole_answers: bool) -> Rule:
         cells = data.starts[data.part == TEST]
         wrong = data.wrong[data.row[cells]]
     else:
-        cells = np.flatnonzero((data.cell_part == TEST) & (data.history == 0))
+        cells = np.flatnonzero((data.cell_part == TEST) & (data.history == 0) & data.is_written)
         wrong = data.wrong_digit[cells]
     inside, counted = data.features.meeting(when, cells), data.counted[data.row[cells]]
     # A rare rule may be met only by problems that were built near a failure.
     inside_counts = counted if (wrong & inside & counted).any() else True
     rate, elsewhere = Share.of(wrong[inside & inside_counts]), Share.of(wrong[~inside & data.natural[data.row[cells]]])
-    return Rule(when, of_whole_answers, Share.of(inside[wrong & counted]), rate, elsewhere)
+    return Rule(when, of_whole_answers, Share.of(inside[wrong & counted]), rate, elsewhere, data.arithmetic)

@@ -54,9 +54,10 @@ def _future_leak(data: Data) -> Finding | None:
 def _memorised(data: Data) -> Finding | None:
     """The control is other problems from the same recipe, which may be easier than uniform ones."""
     run = data.subject
-    if not isinstance(run, Run) or (sets := run.training_and_unseen_problems()) is None:
+    if not isinstance(run, Run) or (own := run.training_problems(sampling.MAX_PROBLEMS)) is None:
         return None
-    trained_on, unseen = (Share.of(run.solves(problems[: sampling.MAX_PROBLEMS])) for problems in sets)
+    others = run.unseen_like_its_training(sampling.MAX_PROBLEMS)
+    trained_on, unseen = (Share.of(run.solves(problems)) for problems in (own, others))
     if trained_on.value < _NEARLY_ALL or unseen.value > _MOST * trained_on.value or not exceeds(trained_on, unseen):
         return None
     return finding(

@@ -28,6 +28,7 @@ from interp.task.variables import Variable
 _PROBLEMS = 4000  # Half of them choose a part, and the others score it.
 _LEAST_ERRORS, _ERRORS_SCREENED = 12, 100
 _MOST_COLUMNS, _MOST_COMPONENTS = 3, 40
+_HIGHEST_BASE = 30  # In a higher one, too few problems share a pair of digits to take a mean over.
 _REACH = 2  # Parts are tried at the tokens of a column, and of this many below it.
 _MENDS = 0.5  # of the column's errors
 _SIGNIFICANT = 0.01
@@ -80,7 +81,7 @@ def where(network: Network) -> list[Where]:
     # Cleaning the last sub-layer would hand the model its answer.
     sub_layers = network.anatomy.sub_layers[:-1]
     too_large = network.budget.per_sample < UNLIMITED or len(network.anatomy.components) > _MOST_COMPONENTS
-    if not sub_layers or too_large:
+    if not sub_layers or too_large or network.arithmetic.base > _HIGHEST_BASE:
         return []
     problems = network.sample(_PROBLEMS)
     choosing, scoring = problems[::2], problems[1::2]

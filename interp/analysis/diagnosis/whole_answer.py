@@ -1,6 +1,6 @@
 """Formulas for the whole answer: another function of a and b, or the right sum miswritten or rounded.
 
-They are about numbers as people write them, so this file alone is for DECIMAL addition only.
+Most are about numbers as people write them, so other arithmetic is tried on only a part of the menu.
 """
 
 import math
@@ -16,7 +16,7 @@ import numpy as np
 from interp.analysis.diagnosis.data import TRAIN, Data, RowMask
 from interp.analysis.diagnosis.hypothesis import LEAST_HITS, Prediction, What
 from interp.analysis.diagnosis.noise import is_nearly_the_sum, lines_through
-from interp.task.arithmetic import DECIMAL
+from interp.task.arithmetic import Arithmetic
 from interp.task.marking import Sum
 
 _SCREENED = 120  # wrong answers, on which the whole menu is tried
@@ -136,6 +136,7 @@ MENU: dict[str, dict[str, Callable[..., Answers]]] = {
         "a-less-b": lambda s: {s.a - s.b},
         "b-less-a": lambda s: {s.b - s.a},
         "distance": lambda s: {abs(s.a - s.b)},
+        "a-plus-b": lambda s: {s.a + s.b},
         "product": lambda s: {s.a * s.b},
         "joined": lambda s: {int(f"{s.a}{s.b}")},
         "joined-backwards": lambda s: {int(f"{s.b}{s.a}")},
@@ -200,6 +201,21 @@ MENU: dict[str, dict[str, Callable[..., Answers]]] = {
 }
 _KINDS = {kind: (cause, answers) for cause, kinds in MENU.items() for kind, answers in kinds.items()}
 
+_ABOUT_VALUES = {
+    *("a", "b", "larger", "smaller", "a-less-b", "b-less-a", "distance", "a-plus-b", "product", "bitwise"),
+    *("modulo", "clamped", "offset", "constant"),
+}
+_THAT_ADD = {
+    *("base", "digits-stop-at-nine", "rounds-operands", "operand-figures", "bits", "sorts", "column-sums"),
+    *MENU["column-mixup"],
+}
+
+
+def _is_for(kind: str, arithmetic: Arithmetic) -> bool:
+    if arithmetic.base != 10 or arithmetic.operation == "modular":
+        return kind in _ABOUT_VALUES
+    return kind != "a-plus-b" if arithmetic.operation == "add" else kind not in _THAT_ADD
+
 
 @dataclass(frozen=True)
 class WholeAnswer(What):
@@ -232,10 +248,12 @@ class WholeAnswer(What):
 def fit(data: Data, unexplained: RowMask) -> list[WholeAnswer]:
     """The entries of the menu that give most of these wrong answers: the best few, and then the best for the rest."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(unexplained & (data.part == TRAIN)))[:_SCREENED]
-    if data.arithmetic != DECIMAL or len(rows) < LEAST_HITS:
+    if len(rows) < LEAST_HITS:
         return []
     errors = data.marks.sums(rows)
-    menu = [WholeAnswer(kind, tuple(settings)) for kind, *settings in _entries(errors)]
+    menu = [
+        WholeAnswer(kind, tuple(settings)) for kind, *settings in _entries(errors) if _is_for(kind, data.arithmetic)
+    ]
     allowed, hit = np.array([[entry.tried_on(s) for s in errors] for entry in menu], dtype=float).transpose(2, 0, 1)
     # Of two entries with as many hits, the one that allows fewer answers comes first, and then the earlier.
     credit = hit / (1 + np.log(allowed.clip(min=1)) / 10)
@@ -277,8 +295,9 @@ def _entries(errors: list[Sum]) -> Iterator[tuple]:
     widths = [(0,), (longest,), (longest + 1,)]  # that a number may be padded to before it is read backwards
     modes = ("nearest", "down", "up")
     lines = list(lines_through(np.array([(s.a, s.b, said) for s, said in answered if max(s.truth, said) < _EXACT])))
+    plain = [(0, 0), (1, 1), (1, errors[0].arithmetic.direction)]
     # A line that adds or ignores both numbers to within 1 is only an offset, or a constant.
-    lines = [line for line in lines if all(max(abs(line[0] - w), abs(line[1] - w)) * 10**longest > 1 for w in (0, 1))]
+    lines = [line for line in lines if all(max(abs(line[0] - x), abs(line[1] - y)) * 10**longest > 1 for x, y in plain)]
     settings: dict[str, Sequence[tuple]] = {
         **dict.fromkeys(("reversed", "a-backwards", "b-backwards"), widths),
         "sorts": [("largest", 0), ("largest", longest), ("smallest", 0)],
@@ -298,7 +317,7 @@ def _entries(errors: list[Sum]) -> Iterator[tuple]:
         "a-shifted": [(places,) for places in (1, -1, 2, -2)],
         "b-shifted": [(places,) for places in (1, -1, 2, -2)],
         "constant": [(number,) for number in constants],
-        "line": [line for line in lines if not is_nearly_the_sum(line)],
-        "rough-line": [line for line in lines if is_nearly_the_sum(line)],
+        "line": [line for line in lines if not is_nearly_the_sum(line, errors[0].arithmetic)],
+        "rough-line": [line for line in lines if is_nearly_the_sum(line, errors[0].arithmetic)],
     }
     return ((kind, *chosen) for kind in _KINDS for chosen in settings.get(kind, [()]))

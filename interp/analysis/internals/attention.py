@@ -12,7 +12,8 @@ from interp.analysis.stats import mean_of
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
 from interp.task.encoded import Encoded, Positions
-from interp.task.problems import Problems
+from interp.task.problems import Problems, Sample
+from interp.task.typed import Typed
 
 _AVERAGE_OVER = 500
 
@@ -63,10 +64,8 @@ def patterns(network: Network, encoded: Encoded) -> Float[Tensor, "problem layer
     return rearrange(list(by_layer.values()), "layer problem query head key -> problem layer head query key")
 
 
-def attention_map(network: Network, problem: str | None = None, count: int | None = None) -> Attention:
-    problems = (
-        network.sample(network.budget.size(_AVERAGE_OVER, count)) if problem is None else network.parse([problem])
-    )
+def attention_map(network: Network, problem: Typed | None = None, count: Sample = None) -> Attention:
+    problems = network.given_or_sample(count, _AVERAGE_OVER) if problem is None else network.parse([problem])
     encoded = network.encode(problems)
     positions = encoded.positions
     labels = positions.roles[: encoded.length] if problem is None else network.layout.labels(encoded.tokens[0])

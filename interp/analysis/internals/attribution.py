@@ -14,6 +14,7 @@ from interp.subjects.networks.edits import Paste
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
 from interp.task.encoded import Encoded
+from interp.task.problems import Sample
 
 _PROBLEMS = 500
 
@@ -32,8 +33,8 @@ class Attribution:
 
 
 @torch.no_grad()
-def logit_lens(network: Network, count: int | None = None) -> Lens:
-    problems = network.sample(network.budget.size(_PROBLEMS, count))
+def logit_lens(network: Network, count: Sample = None) -> Lens:
+    problems = network.given_or_sample(count, _PROBLEMS)
     encoded = network.encode(problems)
     rows, last = [], Site(Kind.STREAM_OUT, max(0, network.anatomy.layers - 1))
     for site in network.anatomy.stream or [last]:
@@ -68,8 +69,8 @@ def contributions(
     return parts
 
 
-def attribution(network: Network, count: int | None = None) -> Attribution:
-    problems, readout = network.sample(network.budget.size(_PROBLEMS, count)), network.adapter.readout()
+def attribution(network: Network, count: Sample = None) -> Attribution:
+    problems, readout = network.given_or_sample(count, _PROBLEMS), network.adapter.readout()
     if readout is None:
         return Attribution(len(problems), pd.DataFrame(), None)
     encoded = network.encode(problems)

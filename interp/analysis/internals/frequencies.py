@@ -5,9 +5,10 @@ period is 10 / k. Adding digits turns such a wave by their sum, which drops the 
 Nanda et al. (2023): filter the logits to the key frequencies, and then filter those out.
 """
 
+import random
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import combinations, islice
+from itertools import islice
 
 import torch
 from jaxtyping import Bool, Float
@@ -27,7 +28,7 @@ _KEY_POWER = 0.8
 _LEFT_TO_THE_OTHERS = 0.5
 # The story holds if they keep this share of the right answers, and if without them under half stay right.
 _ENOUGH, _NEEDED = 0.97, 0.5
-_MOST_OTHER_SETS = 20
+_MOST_OTHER_SETS, _DRAWS_TO_SEE_ALL = 20, 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +88,14 @@ def on_their_circle(embeddings: ByDigit, frequency: int) -> Float[Tensor, "digit
     return centred @ plane * torch.tensor([1.0, 0.0 if is_a_line else 1.0])
 
 
-def _key_frequencies(shares: dict[int, float], base: int) -> list[int]:
+def key_frequencies(shares: dict[int, float], base: int) -> list[int]:
     """All of them, if none stand out."""
     strongest, at_random = sorted(shares, key=shares.__getitem__, reverse=True), shares_of_power(torch.eye(base))
     for count in range(1, len(strongest)):
         left, left_at_random = (sum(of[other] for other in strongest[count:]) for of in (shares, at_random))
         if left <= min(1 - _KEY_POWER, _LEFT_TO_THE_OTHERS * left_at_random):
-            return strongest[:count]
+            # Among many waves, one may lie beyond that share and still hold more than a random wave does.
+            return strongest[:count] + [other for other in strongest[count:] if shares[other] > at_random[other]]
     return strongest
 
 
@@ -104,7 +106,7 @@ def frequencies(network: Network) -> Frequencies:
     encoded = network.encode(problems)
     embeddings = table[encoded.candidates]
     shares = shares_of_power(embeddings)
-    key = _key_frequencies(shares, len(embeddings))
+    key = key_frequencies(shares, len(embeddings))
     logits = network.run(encoded, at=encoded.positions.queries, vocabulary=encoded.candidates).logits
 
     def right(logits: Float[Tensor, "problem column digit"]) -> Bool[Tensor, "problem"]:
@@ -113,7 +115,9 @@ def frequencies(network: Network) -> Frequencies:
     def without(these: Collection[int]) -> Share:
         return Share.of(right(filtered(logits, shares.keys() - set(these))))
 
-    others = (chosen for chosen in combinations(shares, len(key)) if set(chosen) != set(key))
+    rng, draws = random.Random(0), range(_DRAWS_TO_SEE_ALL * _MOST_OTHER_SETS)
+    drawn = dict.fromkeys(frozenset(rng.sample(list(shares), len(key))) for _ in draws)
+    others = (chosen for chosen in drawn if chosen != set(key))
     return Frequencies(
         embeddings,
         shares,

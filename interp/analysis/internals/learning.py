@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from interp.analysis.internals.attention import column_alignment, patterns
+from interp.analysis.internals.frequencies import key_frequencies, shares_of_power
 from interp.subjects.networks.run import Run
 
 LEARNED = 0.99
@@ -33,12 +34,14 @@ class Timeline:
     steps_to_learn: int | None
     problems: int
     alignment: pd.DataFrame  # of the best head, by snapshot and column
+    waves: pd.DataFrame  # by snapshot, the share of the digit embeddings' variance in each of the final key frequencies
+    steps_to_fit: int | None  # until its own training problems were right, where it has such a set
 
 
-def steps_to_learn(history: pd.DataFrame) -> int | None:
-    """The first log step with free-running accuracy of 99% or more."""
-    reached = history.loc[history["free_running"] >= LEARNED, "step"]
-    return int(reached.iloc[0]) if len(reached) else None
+def steps_to_learn(history: pd.DataFrame, measure: str = "free_running") -> int | None:
+    """The first log step with an accuracy of 99% or more."""
+    reached = history.loc[history[measure] >= LEARNED, "step"] if measure in history else []
+    return int(min(reached)) if len(reached) else None
 
 
 def trend(history: pd.DataFrame) -> Trend | None:
@@ -59,11 +62,24 @@ def trend(history: pd.DataFrame) -> Trend | None:
 
 
 def timeline(run: Run) -> Timeline:
-    encoded, rows = run.encode(run.sample(_ALIGNMENT_PROBLEMS)), []
-    for step in run.snapshots:
-        if step <= run.step:
-            by_head = column_alignment(patterns(run.at(step), encoded), encoded.positions).mean(0)
-            best = by_head.flatten(0, 1).amax(0).tolist()
-            rows += [{"step": step, "column": column, "mass": mass} for column, mass in enumerate(best)]
-    reached = steps_to_learn(run.history) if len(run.history) else None
-    return Timeline(run.history, run.spec.task.digits, reached, len(encoded), pd.DataFrame(rows))
+    encoded, rows, spectra = run.encode(run.sample(_ALIGNMENT_PROBLEMS)), [], {}
+    for step in (step for step in run.snapshots if step <= run.step):
+        then = run.at(step)
+        by_head = column_alignment(patterns(then, encoded), encoded.positions).mean(0)
+        best = by_head.flatten(0, 1).amax(0).tolist()
+        rows += [{"step": step, "column": column, "mass": mass} for column, mass in enumerate(best)]
+        if (embeddings := then.adapter.token_embeddings()) is not None:
+            spectra[step] = shares_of_power(embeddings[encoded.candidates])
+    final = spectra[max(spectra)] if spectra else {}
+    key = key_frequencies(final, run.arithmetic.base) if final else []
+    waves = pd.DataFrame(
+        [
+            (step, frequency, shares[frequency])
+            for step, shares in spectra.items()
+            for frequency in key
+            if len(key) < len(final)
+        ],
+        columns=["step", "frequency", "power"],
+    )
+    learned, fitted = (steps_to_learn(run.history, measure) for measure in ("free_running", "on_training"))
+    return Timeline(run.history, run.spec.task.digits, learned, len(encoded), pd.DataFrame(rows), waves, fitted)

@@ -11,9 +11,10 @@ from interp.analysis.internals.lookup import Cells, Outputs, cell_means
 from interp.errors import check_range
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
+from interp.task import sampling
 from interp.task.variables import every_pair, pair_number
 
-_PROBLEMS = 3000
+_PROBLEMS, _MOST_PROBLEMS = 3000, 50_000
 _LEAST_FOR_A_GRID = 3  # problems for each pair of digits
 
 ByNeuron = Float[Tensor, "neuron"]
@@ -49,14 +50,17 @@ def neuron_grids(network: Network, column: int) -> NeuronGrids:
     """Every pair of digits takes its turn in the column, and the other columns are random."""
     check_range("The column", column, 0, network.digits - 1)
     pairs, base = every_pair(network.arithmetic), network.arithmetic.base
-    count = network.budget.size(_PROBLEMS)
-    others, turn = network.sample(count), torch.arange(count)
+    enough = _LEAST_FOR_A_GRID * len(pairs)
+    count = network.budget.size(max(_PROBLEMS, enough) if enough <= _MOST_PROBLEMS else _PROBLEMS)
+    others, turn = network.sample(min(count, _PROBLEMS)), torch.arange(count)
+    if count < enough:  # The pairs are in order, so the first ones would be no fair sample.
+        pairs = pairs[torch.randperm(len(pairs), generator=sampling.generator(0))]
     problems = others[turn % len(others)].with_column(
         column, pairs.a[turn % len(pairs), 0], pairs.b[turn % len(pairs), 0]
     )
     problems = problems[network.layout.has_usual_shape(problems)]
     encoded, anatomy = network.encode(problems), network.anatomy
-    kinds = (Kind.MLP, Kind.NEURON) if len(problems) >= _LEAST_FOR_A_GRID * len(pairs) else (Kind.MLP,)
+    kinds = (Kind.MLP, Kind.NEURON) if count >= enough else (Kind.MLP,)
     sites = anatomy.in_each_layer(*kinds)
     seen = network.read(encoded, sites, [encoded.positions.queries[column]]) if sites else {}
     pair, answer = pair_number(problems)[:, column], problems.answer[:, column].long()

@@ -13,6 +13,7 @@ from interp.subjects.networks.network import Network
 from interp.task.counterfactuals import Pairs, minimal_pairs
 from interp.task.encoded import Encoded
 from interp.task.problems import Problems
+from interp.task.typed import Typed
 
 _PAIRS, _LEAST_PAIRS = 256, 10
 _ASKS = 20  # Each pair is run again for every patch, and for a slow network that counts as this many times.
@@ -30,6 +31,7 @@ def pairs_for(network: Network, column: int, count: int, passing: Collection[int
 
 def carry_pairs(network: Network, column: int | None, count: int | None, travel: int = 1) -> Pairs:
     """By default, for the highest column that has operands of its own, or the lowest that the carry can travel to."""
+    network.arithmetic.require_carries(network.digits, "Patching a carry")
     if network.columns < 2:
         raise InputError(f"{network.name} is opened on sums of one digit, where no carry is used. Give it more digits.")
     check_range("The distance that the carry travels", travel, 1, network.columns - 1)
@@ -41,7 +43,7 @@ def carry_pairs(network: Network, column: int | None, count: int | None, travel:
     return pairs_for(network, column, count, passing=range(column - travel + 1, column))
 
 
-def given_pairs(network: Network, column: int | None, base: Sequence[str], donor: Sequence[str]) -> Pairs:
+def given_pairs(network: Network, column: int | None, base: Sequence[Typed], donor: Sequence[Typed]) -> Pairs:
     """A researcher's own. By default, for the column whose answer digit differs in most of them."""
     if len(base) != len(donor):
         raise InputError(f"There are {len(base)} base problems and {len(donor)} donors. Give one donor for each.")

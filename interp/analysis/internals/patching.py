@@ -113,7 +113,7 @@ def _routes(network: Network, column: int, count: int) -> Routes | None:
     column itself, highest-first. There the two sources can be made to disagree.
     """
     through = column - 1 if network.order == "ones-first" else column
-    if not 0 < through < network.digits or network.layout.answer_at:
+    if not 0 < through < network.arithmetic.deepest_carry(network.digits) or network.layout.answer_at:
         return None
     pairs = pairs_for(network, column, count, passing=[through])
     if not len(pairs):

@@ -48,8 +48,14 @@ def column_tasks(problems: Problems, column: int) -> Iterator[Task]:
     pairs = every_pair(problems.arithmetic)
     for feature, (name, below) in _VARIABLES.items():
         source = column - below
-        if 0 <= source < problems.digits:
+        is_constant = name == "carry_out" and source >= problems.arithmetic.deepest_carry(problems.digits)
+        if 0 <= source < problems.digits and not is_constant:
             labels, by_pair = (variable(name, these).long() for these in (problems, pairs))
+            if name == "sum":  # A difference may be negative, and a high base has too many sums for a class each.
+                lowest, highest = problems.arithmetic.sum_range
+                labels, by_pair = labels - lowest, by_pair - lowest
+                if highest - lowest >= _MOST_CLASSES:
+                    labels, by_pair = labels / highest, by_pair / highest
             is_carry = name == "carry_out" and source > 0
             subsets = {"sum-9": variable("passes", problems)[:, source].bool()} if is_carry else {}
             yield Task(feature, column, labels[:, source], scrambled(by_pair[:, 0], problems, source), subsets)
@@ -65,7 +71,8 @@ def own_labels(name: str, function: Labeller, problems: Problems) -> Labels:
             hash(given[-1])
         except Exception as error:
             raise InputError(
-                f"The feature {name!r} raised {type(error).__name__} on {a}+{b}: {shorten(error, 200)}. It must take "
+                f"The feature {name!r} raised {type(error).__name__} on "
+                f"{a}{problems.arithmetic.symbol}{b}: {shorten(error, 200)}. It must take "
                 "two whole numbers, and return a number, or a class such as a bool or a word."
             ) from error
     classes = {value: index for index, value in enumerate(dict.fromkeys(given))}

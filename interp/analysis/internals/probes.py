@@ -32,7 +32,7 @@ from interp.subjects.networks.sites import Site
 from interp.task import sampling
 from interp.task.encoded import Tokens
 from interp.task.layout import Layout
-from interp.task.problems import Problems
+from interp.task.problems import Problems, Sample
 
 CONTROLS = ("untrained", "tokens", "control")
 CONTROL_HIGHS = {control: f"{control}_high" for control in CONTROLS}  # the upper end of each one's interval
@@ -66,7 +66,7 @@ def probe(
     features: Sequence[str] = FEATURES,
     columns: Sequence[int] | None = None,
     sites: Sequence[Site] | None = None,
-    count: int | None = None,
+    count: Sample = None,
     functions: Mapping[str, Labeller] | None = None,
     at_operands: bool = True,
 ) -> Probing:
@@ -75,9 +75,14 @@ def probe(
     columns = sorted(set(range(network.columns) if columns is None else columns))
     for column in columns:
         check_range("The column", column, 0, network.columns - 1)
+    if set(features) - {"position"}:
+        network.arithmetic.require_carries(network.digits, "A probe for carries and column sums")
     if count is not None:
-        check_range("The number of problems", count, _LEAST_PROBLEMS, sampling.MAX_PROBLEMS)
-    problems = network.sample(network.budget.size(_PROBLEMS, count))
+        size = len(count) if isinstance(count, Problems) else count
+        check_range("The number of problems", size, _LEAST_PROBLEMS, sampling.MAX_PROBLEMS)
+    problems = network.given_or_sample(count, _PROBLEMS)
+    if isinstance(count, Problems):  # A list in order, or with repeats, would not split fairly into two parts.
+        problems = sampling.without_repeats(problems[torch.randperm(len(count), generator=sampling.generator(0))])
     encoded, train = network.encode(problems), int(_TRAIN_SHARE * len(problems))
     sites = sites or network.anatomy.stream
     models = (network, network.untrained())
@@ -129,10 +134,11 @@ def probe(
 
 def carry_probe(network: Network) -> float:
     """One number for a study's table: the probe for the carry into each column, at its best site, averaged."""
+    network.arithmetic.require_carries(network.digits, "A probe for the carry")
     problems = network.sample(network.budget.size(_PROBLEMS))
     encoded, train, best = network.encode(problems), int(_TRAIN_SHARE * len(problems)), []
     vectors = stream_vectors(network, encoded, network.anatomy.stream, encoded.positions.queries[1:])
-    for index, labels in enumerate(problems.carry_in[:, 1:].long().T):
+    for index, labels in enumerate(problems.carry_in[:, 1 : network.columns].long().T):
         view = linear.Whitened.of(torch.stack(list(_at(vectors, index).values())), train)
         guesses = linear.fit(view.train, labels[:train]).predict(view.test)
         best.append(max(linear.balanced_accuracy(by_site, labels[train:]).value for by_site in guesses))

@@ -8,6 +8,7 @@ from interp.errors import InputError, check_range
 from interp.progress import announce
 from interp.subjects.networks.lesions import scaled
 from interp.subjects.networks.network import Network
+from interp.task.problems import Sample
 
 FACTORS = (0.0, 0.5, 1.0, 1.5, 2.0)
 _MOST_FACTORS, _LARGEST_FACTOR = 50, 100
@@ -23,7 +24,7 @@ class Scaling:
     by_column: list[dict[float, Share]]  # teacher-forced
 
 
-def scale(network: Network, parts: Sequence[str], factors: Sequence[float], count: int | None) -> Scaling:
+def scale(network: Network, parts: Sequence[str], factors: Sequence[float], count: Sample) -> Scaling:
     if not parts:
         raise InputError("There is nothing to scale. Name a part, such as L0H0.")
     check_range("The number of factors", len(factors), 1, _MOST_FACTORS)
@@ -31,7 +32,7 @@ def scale(network: Network, parts: Sequence[str], factors: Sequence[float], coun
         if not 0 <= factor <= _LARGEST_FACTOR:
             raise InputError(f"A factor must be from 0 to {_LARGEST_FACTOR}, not {factor:g}.")
     models = {factor: scaled(network, parts, factor) for factor in sorted({*factors, 1.0})}
-    problems = network.sample(network.budget.size(_PROBLEMS, count, asks=len(models)))
+    problems = network.given_or_sample(count, _PROBLEMS, asks=len(models))
     accuracy, by_column = {}, [dict[float, Share]() for _ in range(network.columns)]
     for done, (factor, model) in enumerate(models.items()):
         announce("scaling", done, len(models))

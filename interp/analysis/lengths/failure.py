@@ -10,7 +10,7 @@ from interp.analysis.lengths import remedies
 from interp.analysis.lengths.remedies import Remedy
 from interp.analysis.lengths.scores import KINDS, Scores, operand_lengths, problems_of, score, score_given
 from interp.analysis.stats import Share
-from interp.errors import InputError
+from interp.errors import DoesNotApply, InputError
 from interp.subjects.files.predictions import Predictions
 from interp.subjects.ladder import Adder, Subject
 from interp.subjects.networks.network import Network
@@ -40,6 +40,8 @@ class Lengths:
 
 
 def lengths(subject: Subject, up_to: int | None = None, count: int | None = None) -> Lengths:
+    if subject.arithmetic.operation == "modular":
+        raise DoesNotApply("Accuracy by length does not apply to modular addition, which has one column.")
     if isinstance(subject, Adder):
         scores = score(subject, up_to, count)
     else:

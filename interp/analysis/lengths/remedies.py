@@ -120,7 +120,7 @@ def _realign(network: Network, holding: Network, problems: Problems) -> Remedy:
         before.append(_right_digits(network, some))
         after.append(_right_digits(network, some, edits))
         finds.append(_finds_its_column(network, some))
-        found.append(_finds_its_column(holding, some.lowest(holding.digits)))
+        found.append(_finds_its_column(holding, some.lowest(holding.digits).in_order()))
     control, treated = (Share.of(torch.cat(right).flatten()) for right in (before, after))
 
     at_errors = torch.cat(finds)[~torch.cat(before)[:, : network.digits]]

@@ -17,7 +17,7 @@ from interp.subjects.networks.network import Network
 from interp.task import sampling
 from interp.task.arithmetic import Arithmetic
 from interp.task.counterfactuals import with_shorter_operand
-from interp.task.hashing import is_held_out
+from interp.task.hashing import holds_some_out, is_held_out
 from interp.task.marking import Marks
 from interp.task.problems import Problems
 
@@ -78,7 +78,7 @@ def _unlike(arithmetic: Arithmetic, digits: int, count: int, seed: int) -> Probl
     if not len(problems):
         return problems
     problems = with_shorter_operand(_of_full_length(problems))
-    return sampling.without_repeats(problems[is_held_out(problems)])
+    return sampling.without_repeats(problems[is_held_out(problems)] if holds_some_out(arithmetic, digits) else problems)
 
 
 def solved(adder: Adder, problems: Problems) -> Bool[Tensor, "asked"]:
@@ -144,7 +144,7 @@ def score_given(marks: Marks) -> Scores:
     lengths, rows = operand_lengths(marks), marks.rows
     chosen = {
         "uniform": lengths["longer"] > 0,
-        "cascades": rows["depth"] == lengths["longer"],
+        "cascades": rows["depth"] == lengths["longer"].map(marks.arithmetic.deepest_carry),
         "unlike": lengths["shorter"] < lengths["longer"],
     }
     shares = {

@@ -25,7 +25,6 @@ function named(variant, tag = "b") {
 // Several lines are a program, which is set out in columns.
 const paragraphs = (sentences) => sentences.map((sentence) => element(sentence.includes("\n") ? "pre" : "p", "", sentence));
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
-const withoutPadding = (digits) => digits.replace(/^0+(?=.)/, "");
 
 // A row of a sum that is set out in columns.
 function sumLine(label, cells, className = "", classOf = () => "") {

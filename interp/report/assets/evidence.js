@@ -6,13 +6,15 @@ const UNDRAWN = "A large study keeps figures for its first runs only. Run interp
 
 // Without `said`, it is only the true sum.
 function workedSum(sum) {
-  const width = sum.sum.length;
-  const line = (label, digits, ...style) => sumLine(label, digits.padStart(width), ...style);
-  const marked = (i) => (sum.said[i] === sum.sum[i] ? "" : width - 1 - i === sum.column ? "wrong first" : "wrong");
+  const [a, b, truth, said] = [sum.a, sum.b, sum.sum, sum.said].map((number) => number?.split(sum.separator));
+  const width = a.length + 1; // The first place holds the sign.
+  const padded = (digits) => [...Array(width - digits.length).fill(" "), ...digits];
+  const line = (label, digits, ...style) => sumLine(label, padded(digits), ...style);
+  const marked = (i) => (padded(said)[i] === padded(truth)[i] ? "" : width - 1 - i === sum.column ? "wrong first" : "wrong");
   const table = element(
     "table", "sum",
-    line("carries", sum.carries, "carries"), line("", sum.a), line("", `+${sum.b}`),
-    line("true", sum.sum, "total"), sum.said && line("model", sum.said, "", marked),
+    line(sum.sign === "+" ? "carries" : "borrows", sum.carries, "carries"), line("", a), line("", [sum.sign, ...b]),
+    line("true", truth, "total"), said && line("model", said, "", marked),
   );
   const note = sum.said && (sum.column === null ? "Its answer does not end in place." : "The box marks the digit that is explained here.");
   return element("div", "worked", element("div", "scroll", table), note && element("p", "caption", note));

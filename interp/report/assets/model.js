@@ -2,8 +2,7 @@
 // It follows interp/subjects/networks/plain.py, and a browser test holds its logits to that model's.
 "use strict";
 
-const [PLUS, EQUALS, EOS] = [10, 11, 12];
-const TOKEN_NAMES = [..."0123456789+=", "end", "pad"];
+const [SIGN, EQUALS, EOS] = [0, 1, 2]; // These tokens come after the base's digits.
 const COLUMN_REACH = 2;
 
 const upTo = (count) => Array.from({ length: count }, (_, i) => i);
@@ -37,22 +36,44 @@ function gelu(x) {
 }
 const ACTIVATIONS = { relu: (x) => Math.max(0, x), gelu, silu: (x) => x / (1 + Math.exp(-x)) };
 
+// Numbers are typed and shown as interp/task/numerals.py says.
+const radixOf = ({ base, operation }) => (base <= 36 && operation !== "modular" ? base : 10);
+const signOf = ({ operation }) => (operation === "subtract" ? "-" : "+");
+const tokenName = (spec, token) => (token < spec.base ? token.toString(radixOf(spec)) : [signOf(spec), "=", "end", "pad"][token - spec.base]);
+
+// A typed number's digits by column, without leading zeros. Null if it has a digit outside the base.
+function digitsOf(numeral, spec) {
+  const values = [...numeral].map((sign) => parseInt(sign, radixOf(spec)));
+  if (values.some(Number.isNaN)) return null;
+  const digits = [];
+  let number = values.reduce((total, value) => total * BigInt(radixOf(spec)) + BigInt(value), 0n);
+  for (; number > 0n; number /= BigInt(spec.base)) digits.push(Number(number % BigInt(spec.base)));
+  return digits;
+}
+
 // Two numbers as digits by column, how the model is shown them, and the schoolbook's answer.
 class Problem {
   constructor(a, b, spec) {
     // As in training, a sum is padded only to the shortest length that the model was shown.
     this.digits = Math.max(spec.shortest, a.length, b.length);
-    [this.a, this.b] = [a, b].map((number) => [...number.padStart(this.digits, "0")].map(Number).reverse());
+    [this.a, this.b] = [a, b].map((number) => upTo(this.digits).map((c) => number[c] ?? 0));
+    const [direction, width] = [spec.operation === "subtract" ? -1 : 1, this.digits + (spec.operation === "add")];
+    const wrapped = (value) => (value + spec.base) % spec.base;
+    const sums = [...this.a.map((digit, c) => digit + direction * this.b[c]), 0];
     this.carries = [0];
-    for (const c of upTo(this.digits)) this.carries.push(Number(this.a[c] + this.b[c] + this.carries[c] > 9));
-    this.ownSums = [...this.a.map((digit, c) => (digit + this.b[c]) % 10), 0];
-    this.answer = this.ownSums.map((digit, c) => (digit + this.carries[c]) % 10);
+    for (const c of upTo(this.digits)) {
+      const total = sums[c] + direction * this.carries[c];
+      this.carries.push(Number(total !== wrapped(total)));
+    }
+    this.isNegative = direction < 0 && this.carries.at(-1) === 1;
+    this.ownSums = sums.map(wrapped);
+    this.answer = upTo(width).map((c) => wrapped(sums[c] + direction * this.carries[c]));
 
     const operand = inOrder(upTo(this.digits), spec.operand_order);
-    this.turns = inOrder(upTo(this.digits + 1), spec.order); // the answer's columns, as they are written
-    this.prompt = [...operand.map((c) => this.a[c]), PLUS, ...operand.map((c) => this.b[c]), EQUALS];
-    this.roles = [...operand.map((c) => `a${c}`), "+", ...operand.map((c) => `b${c}`), "=", ...this.turns.map((c) => `s${c}`)];
-    this.columns = [...operand, -1, ...operand, spec.order === "ones-first" ? -1 : this.digits + 1, ...this.turns];
+    this.turns = inOrder(upTo(width), spec.order); // the answer's columns, as they are written
+    this.prompt = [...operand.map((c) => this.a[c]), spec.base + SIGN, ...operand.map((c) => this.b[c]), spec.base + EQUALS];
+    this.roles = [...operand.map((c) => `a${c}`), signOf(spec), ...operand.map((c) => `b${c}`), "=", ...this.turns.map((c) => `s${c}`)];
+    this.columns = [...operand, -1, ...operand, spec.order === "ones-first" ? -1 : width, ...this.turns];
   }
 
   // The label of a hint at this position, if it has one.
@@ -77,7 +98,7 @@ class Adder {
     const tokens = [...problem.prompt];
     const [logits, patterns] = [[], []];
     let memory = [];
-    for (const _ of upTo(problem.digits + 2)) {
+    for (const _ of upTo(problem.turns.length + 1)) {
       if (!this.spec.causal) memory = []; // A new token changes what every earlier one sees.
       const pass = this.forward(problem, tokens, cuts, memory);
       patterns.push(...pass.patterns.slice(patterns.length - tokens.length));
@@ -173,6 +194,6 @@ class Adder {
 
   unembed(stream) {
     if (!this.spec.tied) return [...times(stream, this.weights["unembed.W_U"])];
-    return TOKEN_NAMES.map((_, token) => dot(stream, rowOf(this.weights["embed.W_E"], token, this.spec.d_model)));
+    return upTo(this.spec.base + 4).map((token) => dot(stream, rowOf(this.weights["embed.W_E"], token, this.spec.d_model)));
   }
 }

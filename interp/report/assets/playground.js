@@ -12,35 +12,45 @@ function adderOf(run) {
 
 const typedSum = (view) => view.sum ?? data.settings[view.setting].examples[DEFAULT_EXAMPLE];
 
-// The two operands without leading zeros, or what is wrong with the text.
-function readSum(text, longest) {
-  const plain = text.replace(/[０-９＋＝，]/g, (wide) => wide.normalize("NFKC")).replace(/(?<=\d),(?=\d{3}(?!\d))/g, "");
-  const match = /^\s*(\d+)\s*\+\s*(\d+)\s*=?\s*$/.exec(plain);
-  if (!match) return { message: "Write two whole numbers with a plus between them, like 58+67." };
-  const operands = match.slice(1).map(withoutPadding);
-  if (operands.some((number) => number.length > longest)) return { message: `These models add numbers of up to ${longest} digits.` };
-  return { operands };
+// The problem as this model is shown it, or what is wrong with the text.
+function readSum(text, spec) {
+  const narrow = text.replace(/[０-９＋－＝，]/g, (wide) => wide.normalize("NFKC")).replace("−", "-");
+  const match = /^\s*([0-9a-z]+)\s*([-+])\s*([0-9a-z]+)\s*=?\s*$/i.exec(narrow.replace(/(?<=\d),(?=\d{3}(?!\d))/g, ""));
+  const operands = match?.[2] === signOf(spec) ? [match[1], match[3]].map((numeral) => digitsOf(numeral, spec)) : [null];
+  if (operands.includes(null)) {
+    const [sign, example] = spec.operation === "subtract" ? ["minus", "67-58"] : ["plus", "58+67"];
+    const how = radixOf(spec) === 10 ? `like ${example}` : `in base ${spec.base}`;
+    return { message: `Write two whole numbers with a ${sign} between them, ${how}.` };
+  }
+  if (operands.some((number) => number.length > spec.longest)) {
+    const limit = spec.operation === "modular" ? `below ${spec.base}` : `of up to ${spec.longest} digits`;
+    return { message: `These models take numbers ${limit}.` };
+  }
+  const problem = new Problem(...operands, spec);
+  return problem.isNegative ? { message: "Put the larger number first." } : { problem };
 }
 
 const chance = (share) => (share > 0.995 ? "99+" : (100 * share).toFixed(0));
 
 // Highest digit first, whatever order it was written in.
-function digitsSaid(problem, { tokens, logits }, order) {
+function digitsSaid(problem, { tokens, logits }, { order, base }) {
   const written = tokens.slice(problem.prompt.length);
   const highestFirst = (byTurn) => inOrder(byTurn.slice(0, -1), order).reverse();
   const chances = logits.map((row, turn) => softmax(row)[written[turn]]);
-  return { said: highestFirst(written), chances: highestFirst(chances), stops: written.at(-1) === EOS };
+  return { said: highestFirst(written), chances: highestFirst(chances), stops: written.at(-1) === base + EOS };
 }
 
 // The row for the uncut model keeps its room when there are no cuts, so that a cut moves nothing.
-function writtenSum(problem, now, uncut) {
+function writtenSum(problem, spec, now, uncut) {
+  const name = (token) => tokenName(spec, token);
   const truth = [...problem.answer].reverse();
-  const operand = (sign, digits) => [sign, ...[...digits].reverse().map(String)];
-  const answer = (label, { said }, style) => sumLine(label, said.map((token) => TOKEN_NAMES[token]), style, (i) => (said[i] === truth[i] ? "" : "wrong"));
+  const inColumns = (cells) => (cells.length > problem.digits ? cells : ["", ...cells]); // The first place holds the sign.
+  const operand = (sign, digits) => [sign, ...[...digits].reverse().map(name)];
+  const answer = (label, { said }, style) => sumLine(label, inColumns(said.map(name)), style, (i) => (inColumns(said)[i] === inColumns(truth)[i] ? "" : "wrong"));
   const table = element(
     "table", "sum",
-    sumLine("", operand("", problem.a)), sumLine("", operand("+", problem.b)), sumLine("true", truth.map(String), "total"),
-    answer(uncut ? "with cuts" : "model", now, "said"), sumLine("% sure", now.chances.map(chance), "chances"),
+    sumLine("", operand("", problem.a)), sumLine("", operand(signOf(spec), problem.b)), sumLine("true", inColumns(truth.map(name)), "total"),
+    answer(uncut ? "with cuts" : "model", now, "said"), sumLine("% sure", inColumns(now.chances.map(chance)), "chances"),
     answer("uncut", uncut ?? now, uncut ? "uncut" : "uncut unused"),
   );
   const wrong = now.said.filter((token, i) => token !== truth[i]).length;
@@ -52,7 +62,7 @@ function cutButton(part, cuts) {
 }
 
 function maps(spec, answer, cuts) {
-  const labels = answer.tokens.map((token) => TOKEN_NAMES[token]);
+  const labels = answer.tokens.map((token) => tokenName(spec, token));
   const heads = upTo(spec.layers * spec.heads).map((index) => {
     const name = `L${Math.floor(index / spec.heads)}H${index % spec.heads}`;
     const map = attentionMap(name, answer.patterns.map((byHead) => byHead[index]), labels, cuts, spec.layers * spec.heads > 2);
@@ -63,22 +73,21 @@ function maps(spec, answer, cuts) {
   return [element("div", spec.causal ? "heads" : "heads unmasked", heads, element("div", "mlps", mlps)), element("p", "caption", caption)];
 }
 
-function player(run, place, operands, view) {
+function player(run, place, view) {
   const card = withAttributes(element("article", "player", element("h3", "", named(run, "span"))), { id: `player-${place}`, "data-variant": run.name });
   const adder = adderOf(run);
   const refusal = (why) => (card.append(element("p", "caption", why)), card);
   if (!run.panel) return refusal("This run failed.");
   if (!adder) return refusal(`It cannot be run here. ${run.panel.model?.why_not ?? "A large study keeps the weights of its first runs only."}`);
   const { spec } = adder;
-  if (operands.some((number) => number.length > spec.longest)) return refusal(`It adds numbers of up to ${spec.longest} digits.`);
-
-  const problem = new Problem(...operands, spec);
+  const { problem, message } = readSum(typedSum(view), spec);
+  if (message) return refusal(message.replace("These models take", "It takes"));
   const own = view.cuts.filter((cut) => cut.startsWith(`${run.name}:`)).map((cut) => cut.slice(run.name.length + 1));
   const cuts = new Set(own.filter((part) => isPartOf(spec, problem, part)));
   const answer = adder.write(problem, cuts);
   if (!answer.logits.flat().every(Number.isFinite)) return refusal("Its activations overflow.");
-  const uncut = cuts.size ? digitsSaid(problem, adder.write(problem, new Set()), spec.order) : null;
-  const { table, outcome } = writtenSum(problem, digitsSaid(problem, answer, spec.order), uncut);
+  const uncut = cuts.size ? digitsSaid(problem, adder.write(problem, new Set()), spec) : null;
+  const { table, outcome } = writtenSum(problem, spec, digitsSaid(problem, answer, spec), uncut);
 
   const nodes = run.panel.circuit ?? [];
   let circuit = element("p", "caption", nodes.length ? `Its circuit is drawn for sums of ${spec.digits} digits.` : "No circuit is drawn for it.");
@@ -105,8 +114,8 @@ function isPartOf(spec, problem, part) {
 // A cut at a position means something else once the tokens have moved, as they do in another order or at another length.
 function cutsThatStillApply(before, after) {
   const rolesIn = (view, name) => {
-    const [spec, { operands }] = [adderOf(runAt(name, view) ?? {})?.spec, readSum(typedSum(view), Infinity)];
-    return spec && operands && new Problem(...operands, spec).roles;
+    const spec = adderOf(runAt(name, view) ?? {})?.spec;
+    return spec && readSum(typedSum(view), spec).problem?.roles;
   };
   return before.cuts.filter((cut) => {
     const [name, part] = [cut.slice(0, cut.lastIndexOf(":")), cut.slice(cut.lastIndexOf(":") + 1)];
@@ -115,13 +124,16 @@ function cutsThatStillApply(before, after) {
   });
 }
 
+const isAnswered = (view) => runsIn(view).map(adderOf).some((adder) => adder && readSum(typedSum(view), adder.spec).problem);
+
 function showPlayground(view) {
   showSwitches(byId("playground-switches"), upTo(data.settings.length), view, (change, select) => {
     keepingThePlace(select, () => go({ ...change, cuts: cutsThatStillApply(shown, { ...shown, ...change }) }));
   });
   const runs = runsIn(view);
   const runnable = runs.map(adderOf).filter(Boolean);
-  const { operands, message } = readSum(typedSum(view), Math.max(...runnable.map(({ spec }) => spec.longest), runnable.length ? 0 : Infinity));
+  const readings = runnable.map(({ spec }) => spec).sort((a, b) => b.longest - a.longest).map((spec) => readSum(typedSum(view), spec));
+  const message = readings.some(({ problem }) => problem) ? undefined : readings[0]?.message;
   if (byId("sum").value !== typedSum(view)) byId("sum").value = typedSum(view);
   byId("sum").setAttribute("aria-invalid", Boolean(message));
   byId("sum-message").textContent = message ?? "";
@@ -130,7 +142,7 @@ function showPlayground(view) {
   if (message) return replace("players", []);
 
   const isMain = (run) => !data.stories.find((story) => story.name === run.name).is_a_control && !run.aids;
-  const cards = (main) => element("div", "players", runs.map((run, place) => isMain(run) === main && player(run, place, operands, shown)));
+  const cards = (main) => element("div", "players", runs.map((run, place) => isMain(run) === main && player(run, place, shown)));
   const others = !runs.every(isMain) && fold("other-players", "The other variants", () => cards(false), view.toggled.includes("other-players"));
   const nodes = runs.flatMap((run) => (adderOf(run) && run.panel.circuit) || []);
   replace("players", [nodes.length > 0 && diagramLegend(nodes), cards(true), others]);

@@ -7,6 +7,7 @@ from interp.errors import InputError, shorten
 from interp.subjects.files import header, keys, numbers, replies
 from interp.subjects.files.columns import Columns
 from interp.subjects.files.table import Nested
+from interp.task import numerals
 
 # The finish reasons that the usual model servers give for a reply that did not come to its own end.
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens", "max_new_tokens", "model_length", "content_filter"}
@@ -37,7 +38,7 @@ class FileAnswers:
                 keys.check_other_columns(columns, chosen)
         if not reading.extract:
             self._check_one_number_each(found)
-        if reading.reversed is not False:
+        if reading.reversed is not False and numerals.has_a_sign_for_each_digit(columns.arithmetic):
             self._check_order(written)
         if reading.reversed:
             self._check_zeros_survived(written)
@@ -68,6 +69,10 @@ class FileAnswers:
 
     def _candidates(self, row: int) -> list[str] | None:
         text = self._texts[row].strip()
+        if numerals.radix(self._columns.arithmetic) != 10 and numbers.read_numeral(text, self._columns.arithmetic, "."):
+            return [text]
+        if numerals.radix(self._columns.arithmetic) > 10:  # Where letters are digits, words would be read as numbers.
+            return []
         try:
             found = replies.candidates(text, *self._columns.problems[row], self._columns.decimal)
         except numbers.Unreadable as error:

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, islice
 
 from interp.errors import InputError, shorten
 from interp.subjects.files import header, numbers, questions
 from interp.subjects.files.options import Reading
 from interp.subjects.files.table import Nested, Table, cell, sampled
+from interp.task import numerals
+from interp.task.arithmetic import Arithmetic
 
 MAX_OPERAND_DIGITS = 1000
 _MOST_VALUES_LISTED = 8
@@ -27,7 +29,7 @@ class Skipped:
 
 
 class Columns:
-    """`problems` and `sums` are digits without leading zeros, so that zero is "". `roles` gives columns by index."""
+    """`problems` and `sums` are numerals without leading zeros, so that zero is "". `roles` gives columns by index."""
 
     def __init__(self, table: Table, reading: Reading) -> None:
         self.table, self.reading, self._skipped = table, reading, {"pattern": table.unmatched}
@@ -37,14 +39,19 @@ class Columns:
             raise InputError("it has a header but no answers. Add a row for each problem.")
         self._drop_a_row_of_totals()
         self._keep_chosen_rows()
+        self.arithmetic = self._arithmetic()
         texts = self._operand_texts()
         self.decimal = self._decimal_mark(texts["a"] + texts["b"])
         self.problems = self._problems(texts)
         self._check_operations()
-        self.sums = [str(int(a or 0) + int(b or 0)).lstrip("0") for a, b in self.problems]
+        results = (self.arithmetic.result(self.value(a), self.value(b)) for a, b in self.problems)
+        self.sums = [numerals.write(result, self.arithmetic).lstrip("0") for result in results]
         self.groups = [""] * len(self._rows)
         if reading.by is not None:
             self.groups = [text.strip() for text in self.cells(header.named_column(table.header, reading.by, "by"))]
+
+    def value(self, numeral: str) -> int:
+        return numerals.read(numeral, self.arithmetic)
 
     def cells(self, index: int, limit: int | None = None) -> list[str]:
         return [cell(cells, index) for _, cells in self._rows[:limit]]
@@ -73,10 +80,10 @@ class Columns:
         read = []
         for row, text in enumerate(texts):
             try:
-                read.append(numbers.read_number(text.strip(), self.decimal))
+                read.append(numbers.read_numeral(text.strip(), self.arithmetic, self.decimal))
             except numbers.Unreadable as error:
                 raise self.fault(row, role, text, str(error)) from None
-        if highest_first and (rounded := numbers.find_rounded(read)):
+        if highest_first and numerals.radix(self.arithmetic) == 10 and (rounded := numbers.find_rounded(read)):
             raise self.fault(rounded[0], role, texts[rounded[0]], rounded[1])
         return read
 
@@ -116,11 +123,24 @@ class Columns:
             )
         self._keep(kept, "where")
 
+    def _arithmetic(self) -> Arithmetic:
+        """Unless an operation is named, it is subtraction if the problems have minus signs and none is a sum."""
+        named = self.reading.arithmetic
+        if self.reading.reversed and not numerals.has_a_sign_for_each_digit(named):
+            raise InputError("--reversed needs a character for each digit, which this base lacks. Leave it out.")
+        if "operation" in self.reading.model_fields_set or "problem" not in self.roles:
+            return named
+        subtraction, texts = replace(named, operation="subtract"), self.cells(self.roles["problem"])
+        has_sums, has_differences = (
+            any(questions.operands(text, kind) for text in texts) for kind in (named, subtraction)
+        )
+        return subtraction if has_differences and not has_sums else named
+
     def _operand_texts(self) -> dict[str, list[str]]:
         """Both are empty where a problem is not one sum, and is to be skipped."""
         pairs: list[tuple[str, str] | None]
         if "problem" in self.roles:
-            pairs = [questions.operands(text) for text in self.cells(self.roles["problem"])]
+            pairs = [questions.operands(text, self.arithmetic) for text in self.cells(self.roles["problem"])]
         else:
             pairs = list(zip(self.cells(self.roles["a"]), self.cells(self.roles["b"]), strict=True))
             if (third := self.reading.third_term) in self.table.names:
@@ -131,7 +151,8 @@ class Columns:
             if "problem" not in self.roles:
                 raise self.fault(row, "the list", self.reading.given["a"].rpartition(".")[0], too_many)
             text = self.cells(self.roles["problem"])[row]
-            complaint = f"is not one sum. Write it like 123+456=, {_OR_SKIP}"
+            kind, like = ("sum", "123+456") if self.arithmetic.direction > 0 else ("subtraction", "456-123")
+            complaint = f"is not one {kind}. Write it like {like}=, {_OR_SKIP}"
             if isinstance(text, Nested):
                 complaint = f"is an object or a list.{self.first_record} Give --problem the dotted path of one value"
             raise self.fault(row, "problem", text, too_many if len(questions.terms(text)) > 2 else complaint)
@@ -147,19 +168,31 @@ class Columns:
 
     def _problems(self, texts: dict[str, list[str]]) -> list[tuple[str, str]]:
         read = {role: self.numbers(role, texts[role]) for role in "ab"}
+        kind = "of 0 or more" if numerals.radix(self.arithmetic) == 10 else f"in base {self.arithmetic.base}"
         for role, operands in read.items():
             for row, (number, text) in enumerate(zip(operands, texts[role], strict=True)):
                 if number is None and not self.reading.skip_other:
-                    raise self.fault(row, role, text, f"is not a whole number of 0 or more. Mend it, {_OR_SKIP}")
+                    raise self.fault(row, role, text, f"is not a whole number {kind}. Mend it, {_OR_SKIP}")
                 if number and len(number.lstrip("0")) > MAX_OPERAND_DIGITS:
                     raise self.fault(row, role, text, f"is over the limit of {MAX_OPERAND_DIGITS:,} digits. Remove it")
         pairs = list(zip(read["a"], read["b"], strict=True))
-        if not any(kept := [None not in pair for pair in pairs]):
+        kept = [a is not None and b is not None and self._is_in_range(row, a, b) for row, (a, b) in enumerate(pairs)]
+        if not any(kept):
             role, index = next(iter(self.roles.items()))
             complaint = f"is no sum of two whole numbers, nor is any other {self.table.unit}. Check the columns"
             raise self.fault(0, role, self.cells(index)[0], complaint)
         self._keep(kept, "other")
-        return [(a.lstrip("0"), b.lstrip("0")) for a, b in pairs if a is not None and b is not None]
+        return [((a or "").lstrip("0"), (b or "").lstrip("0")) for a, b in compress(pairs, kept)]
+
+    def _is_in_range(self, row: int, a: str, b: str) -> bool:
+        arithmetic, complaint = self.arithmetic, None
+        if arithmetic.operation == "subtract" and self.value(a) < self.value(b):
+            complaint = "has a negative answer, and only subtraction with a at least b is judged"
+        elif arithmetic.operation == "modular" and max(self.value(a), self.value(b)) >= arithmetic.base:
+            complaint = f"has a number that is not below the modulus, {arithmetic.base}"
+        if complaint and not self.reading.skip_other:
+            raise self.fault(row, "problem", f"{a}{arithmetic.symbol}{b}", f"{complaint}. Remove it, {_OR_SKIP}")
+        return complaint is None
 
     def _check_operations(self) -> None:
         """Bare operands do not say that they are to be added, and another column may say that some are not."""

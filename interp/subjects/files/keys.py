@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from interp.errors import InputError, shorten
 from interp.subjects.files import logs, replies
 from interp.subjects.files.columns import Columns
+from interp.subjects.files.numbers import read_numeral
 from interp.subjects.files.table import LABEL, MOST_COLUMNS_SHOWN
+from interp.task import numerals
 
 _NAMED_LIKE_A_REPLY = re.compile(
     r"(?:repl(?:y|ies)|resp(?:onse)?|pred(?:iction|icted)?|output|completion|generat(?:ion|ed)(?:.?text)?|guess|said"
@@ -40,7 +42,13 @@ class _Score:
         filled = right = mirrored = near = echoes = 0
         for text, (a, b), total in zip(columns.cells(index, limit), columns.problems, columns.sums, strict=False):
             filled += bool(text.strip())
-            if (said := replies.last_answer(text, a, b, columns.decimal)) is not None:
+            has_letters = numerals.radix(columns.arithmetic) > 10
+            said = (
+                read_numeral(text, columns.arithmetic)
+                if has_letters
+                else replies.last_answer(text, a, b, columns.decimal)
+            )
+            if said is not None:
                 right += said.lstrip("0") == total
                 mirrored += said[::-1].lstrip("0") == total
                 near += _is_near(said.lstrip("0"), total)
@@ -61,7 +69,8 @@ def _is_near(said: str, total: str) -> bool:
     if not said or not total or abs(len(said) - len(total)) > 1:
         return False
     in_place = sum(x == y for x, y in zip(said[::-1], total[::-1], strict=False))
-    return 10 * abs(int(said) - int(total)) <= int(total) or 2 * in_place > len(total)
+    is_close = (said + total).isdecimal() and 10 * abs(int(said) - int(total)) <= int(total)
+    return is_close or 2 * in_place > len(total)
 
 
 def refusal(columns: Columns, doubt: str, scores: Sequence[_Score] = ()) -> InputError:

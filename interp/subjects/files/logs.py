@@ -25,6 +25,7 @@ _SUM = re.compile(r"(?<![\d,])\d[\d,]*+ *+\+ *+\d")
 _WHOLE = r"(?>\d{1,3}(?:,\d{3})+(?!\d)|\d+)"
 # Two numbers, an equals sign, and at most one number after it.
 _BARE_EQUATION = re.compile(rf"[^\d=]*+(?:{_WHOLE}[^\d=]*+){{2}}=\D*+{_WHOLE}?\D*+")
+_ANY_EQUATION = re.compile(r"\w[\w,]*+\s*+[-−+]\s*+\w[\w,]*+\s*+=\s*+[-\w,]*+")
 # A third term beside the two that a template takes.
 _TERM_BEFORE, _TERM_AFTER = re.compile(r"\d ?[+*/×] ?$"), re.compile(r" ?[-+*/×] ?\d")
 _GAP = r"(?<=\S)\s"
@@ -140,8 +141,11 @@ def _first_with_sums(text: str) -> list[str]:
 
 
 def are_equations(text: str) -> bool:
-    """Whether its sums mostly stand alone on their lines."""
+    """Whether its sums mostly stand alone on their lines. So may differences, and problems whose digits are letters."""
     lines = _first_with_sums(text)
+    first = [line for _, line in islice(_lines(text[:100_000]), _LINES_TO_JUDGE_BY)]
+    if 2 * sum(bool(_ANY_EQUATION.fullmatch(line)) for line in first) > len(first):
+        return True
     return 2 * sum(bool(_BARE_EQUATION.fullmatch(line)) for line in lines) > len(lines)
 
 

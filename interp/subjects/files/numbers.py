@@ -8,6 +8,9 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from interp.task import numerals
+from interp.task.arithmetic import Arithmetic
+
 # A spreadsheet keeps this many significant digits; a float holds every whole number up to this length.
 SAFE_DIGITS = 15
 _ROUNDED = "looks rounded by a spreadsheet or a float, so its last digits are lost. Export it again as text"
@@ -19,6 +22,7 @@ _SPACED_OUT = re.compile(r"[0-9](?: [0-9])+")  # as a model with a token for eac
 # A number with all that belongs to it, so that no part of one is taken for the whole.
 _IN_TEXT = re.compile(r"(?:(?<![\w)])[-−])?[0-9]++(?:(?:[.,_'’ /]|[eE][-+]?)[0-9]++)*+")
 _TYPESET_MARKS = re.compile(r"(?<=[0-9])(?:\{,\}|\\,|,\\!)(?=[0-9])")
+_BASE_MARKS = {2: "0b", 8: "0o", 16: "0x"}
 
 
 def _whole_number(decimal: str) -> re.Pattern[str]:
@@ -80,6 +84,15 @@ def read_number(text: str, decimal: str | None = None) -> str | None:
                 raise Unreadable(_ROUNDED)
             return digits
     return None
+
+
+def read_numeral(text: str, arithmetic: Arithmetic, decimal: str | None = None) -> str | None:
+    """As `read_number`, for a number as this arithmetic writes it. One with a digit outside the base is none."""
+    if (radix := numerals.radix(arithmetic)) == 10:
+        return read_number(text, decimal)
+    plain = text.strip().lower().strip("\"'").removeprefix(_BASE_MARKS.get(radix, ""))
+    number = plain.replace(" ", "") if radix > 10 else read_number(plain, decimal)
+    return number if number and numerals.is_numeral(number, arithmetic) else None
 
 
 def numbers_in(text: str) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator
 
 from interp.errors import InputError, shorten, unknown
-from interp.settings import Settings
 from interp.subjects.files.numbers import as_text
+from interp.task.spec import ArithmeticSettings
 
 
 def _conditions(given: Any) -> Any:
@@ -36,7 +36,7 @@ def _decimal_mark(mark: str) -> str:
 Name = Annotated[str, BeforeValidator(as_text)]  # A DataFrame's columns, and sheets, may be named by numbers.
 
 
-class Reading(Settings):
+class Reading(ArithmeticSettings):
     """docs/your-own-adder.md describes each."""
 
     a: Name | None = None

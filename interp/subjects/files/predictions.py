@@ -15,11 +15,11 @@ from interp.subjects.files.answers import FileAnswers
 from interp.subjects.files.columns import Columns, Skipped
 from interp.subjects.files.options import Reading
 from interp.subjects.ladder import Subject
+from interp.task import numerals
 from interp.task.answers import read_answers
-from interp.task.arithmetic import DECIMAL
-from interp.task.layout import Order
 from interp.task.marking import Marks, mark
-from interp.task.problems import Problems, to_digits
+from interp.task.problems import Problems
+from interp.task.spec import Order
 
 MAX_GROUPS = 50
 _WHY_SKIPPED = {
@@ -44,6 +44,9 @@ class Predictions(Subject):
     by: str | None = None
     groups: dict[str, "Predictions"] = field(default_factory=dict)  # for each value of the column `by`
 
+    def __post_init__(self) -> None:
+        self.arithmetic = self.marks.arithmetic
+
 
 def read_predictions(source: str | Path | pd.DataFrame, **options: Any) -> Predictions:
     """From CSV, TSV, JSON, JSON Lines, xlsx, a log or a DataFrame. `options` are those of `Reading`."""
@@ -62,7 +65,7 @@ def read_predictions(source: str | Path | pd.DataFrame, **options: Any) -> Predi
     order: Order | None = "ones-first" if reading.reversed else None
 
     def marked(name: str, rows: Sequence[int]) -> Predictions:
-        rows, hints = repeats.once_each(rows, columns.problems, answers.right)
+        rows, hints = repeats.once_each(rows, columns.problems, answers.right, numerals.radix(columns.arithmetic))
         return Predictions(name, order, _mark(columns, answers, rows, order), columns_read, may_be_only_failures, hints)
 
     whole = marked(Path(place).name, range(len(columns.problems)))
@@ -99,15 +102,18 @@ def _what_was_read(columns_read: dict[str, str], unit: str, reading: Reading) ->
 
 def _mark(columns: Columns, answers: FileAnswers, rows: Sequence[int], order: Order | None) -> Marks:
     """Problems of equal length are marked together. Those under the median length are padded up to it."""
-    lengths = [max(map(len, columns.problems[row])) for row in rows]
+    arithmetic = columns.arithmetic
+    lengths = [max(numerals.length(number, arithmetic) for number in columns.problems[row]) for row in rows]
     least, rows_of = max(1, median_low(lengths)), defaultdict(list)
     for row, length in zip(rows, lengths, strict=True):
         rows_of[max(length, least)].append(row)
     parts = []
     for digits, alike in sorted(rows_of.items()):
-        a, b = (to_digits([columns.problems[row][side] for row in alike], digits) for side in (0, 1))
-        problems = Problems(a, b, DECIMAL)
+        a, b = (
+            numerals.to_digits([columns.problems[row][side] for row in alike], digits, arithmetic) for side in (0, 1)
+        )
+        problems = Problems(a, b, arithmetic)
         unfinished = [index for index, row in enumerate(alike) if row in answers.unfinished]
-        said = read_answers([answers.said[row] for row in alike], digits, unfinished=unfinished)
+        said = read_answers([answers.said[row] for row in alike], digits, arithmetic, unfinished)
         parts.append(mark(problems, said, order))
     return Marks.join(parts)

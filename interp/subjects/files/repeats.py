@@ -9,7 +9,7 @@ _TIMES_CHANCE = 3
 
 
 def once_each(
-    rows: Sequence[int], problems: Sequence[tuple[str, str]], right: Sequence[bool]
+    rows: Sequence[int], problems: Sequence[tuple[str, str]], right: Sequence[bool], radix: int
 ) -> tuple[Sequence[int], list[str]]:
     """One row for each problem, and the sentences that say so."""
     rows_of = defaultdict(list)
@@ -18,7 +18,7 @@ def once_each(
     listings = list(rows_of.values())
     fewest, most = min(map(len, listings)), max(map(len, listings))
     lengths = Counter((len(problems[row][0]), len(problems[row][1])) for row in rows)
-    by_chance = sum(comb(count, 2) / 10 ** (a + b) for (a, b), count in lengths.items())
+    by_chance = sum(comb(count, 2) / radix ** (a + b) for (a, b), count in lengths.items())
     if fewest == 1 and len(rows) - len(listings) <= _TIMES_CHANCE * by_chance + 1:
         return rows, []
 

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Int
 from torch import Tensor
 
+from interp.task import numerals
 from interp.task.answers import Answers, read_answers
 from interp.task.arithmetic import DIGIT_TYPE, Digits
 from interp.task.encoded import Positions, Tokens
@@ -99,9 +100,10 @@ def _generate_by_drafts(choices: Choices, right: Tokens, positions: Positions) -
 
 def _read_until_eos(layout: Layout, written: Int[Tensor, "problem turn"], digits: int) -> Answers:
     """Without padding, a leading zero is as wrong as it is for teacher forcing."""
-    numbers = []
+    numbers, arithmetic = [], layout.arithmetic
     for tokens, values in zip(written.tolist(), layout.digits_of(written).tolist(), strict=True):
-        text = "".join(map(str, values[: tokens.index(layout.eos)])) if layout.eos in tokens else ""
-        text = text[::-1] if layout.order == "ones-first" else text
-        numbers.append(text.lstrip("0") if text.isdigit() and text == str(int(text)) else None)
-    return read_answers(numbers, digits)
+        said = values[: tokens.index(layout.eos)] if layout.eos in tokens else []
+        said = said if layout.order == "ones-first" else said[::-1]
+        is_a_number = said and NOT_A_DIGIT not in said and (said[-1] or len(said) == 1)
+        numbers.append(numerals.write(arithmetic.number(said), arithmetic).lstrip("0") if is_a_number else None)
+    return read_answers(numbers, digits, arithmetic)

@@ -81,6 +81,10 @@ class EditedNetwork(Network):
         return adapter.unmasked() if self._unmasked else adapter
 
     @property
+    def whole(self) -> Network:
+        return self._original.whole
+
+    @property
     def standing_edits(self) -> Sequence[Edit]:
         if self._copy.lent.changes:  # The copy answers, and it has them as hooks.
             return ()

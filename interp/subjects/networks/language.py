@@ -29,8 +29,9 @@ from interp.task import sampling
 from interp.task.answers import Answers
 from interp.task.arithmetic import DECIMAL
 from interp.task.encoded import Tokens
-from interp.task.layout import Layout, TaskSpec
+from interp.task.layout import Layout
 from interp.task.problems import Problems
+from interp.task.spec import TaskSpec
 
 _BATCH = 64
 _SPARE_TOKENS = 4  # beyond the longest sum: for a space, commas, and to see a runaway answer
@@ -201,7 +202,7 @@ class _Writer:
             | separators
         )
         for a, b in self._examples:
-            by_layout = layout.encode(Problems.parse([f"{a}+{b}"], self.digits))[0].tolist()
+            by_layout = layout.encode(Problems.parse([f"{a}+{b}"], self.digits, DECIMAL))[0].tolist()
             if self.prefix + by_layout != self._prompt_tokens(a, b, gap + str(a + b)):
                 return None
         return layout

@@ -22,10 +22,10 @@ from interp.task import hints, sampling
 from interp.task.answers import Answers
 from interp.task.arithmetic import Digits
 from interp.task.encoded import Encoded, Positions, Shown, Tokens
-from interp.task.hints import Hint
-from interp.task.layout import MAX_DIGITS, Layout
-from interp.task.problems import Problems
-from interp.task.typed import as_sums
+from interp.task.layout import Layout
+from interp.task.problems import Problems, Sample
+from interp.task.spec import MAX_DIGITS, Hint
+from interp.task.typed import Typed, as_sums
 
 # Numbers in the widest activation of one forward pass: small enough for a CPU's cache, and a bound
 # on memory however many problems are asked.
@@ -78,6 +78,11 @@ class Network(Adder):
         return self._anatomy
 
     @property
+    def whole(self) -> "Network":
+        """The network without its lesions."""
+        return self
+
+    @property
     def standing_edits(self) -> Sequence[Edit]:
         """They are made in every run, before any others."""
         return ()
@@ -128,7 +133,11 @@ class Network(Adder):
             raise InputError(f"The layout of {self.name} allows next to no problem of full length. Check its digits.")
         return problems
 
-    def parse(self, texts: Sequence[str]) -> Problems:
+    def given_or_sample(self, chosen: Sample, usual: int, asks: int = 1) -> Problems:
+        """A user's own problems; or else as many held-out ones as were `chosen`, or as is `usual`."""
+        return chosen if isinstance(chosen, Problems) else self.sample(self.budget.size(usual, chosen, asks=asks))
+
+    def parse(self, texts: Sequence[Typed]) -> Problems:
         problems = super().parse(texts)
         for text, fits in zip(texts, self.layout.expresses(problems).tolist(), strict=True):
             if not fits:

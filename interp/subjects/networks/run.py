@@ -21,7 +21,7 @@ from interp.subjects.networks.models import LiveNetwork, SpecNetwork
 from interp.subjects.networks.network import Network
 from interp.task.problems import Problems
 from interp.task.sampling import without_repeats
-from interp.training.batches import fixed_set
+from interp.training import batches
 
 _LARGEST_ACTIVATION = 1e15  # whose square float32 can still sum
 
@@ -41,8 +41,12 @@ class Run(SpecNetwork):
         self.trained_lengths = self.spec.task.trained_lengths
         removed = [f"without {ABLATIONS[name].removes}" for name in trained.ablations if name in ABLATIONS]
         frozen = [f"with {' and '.join(self.spec.training.freeze)} frozen"] if self.spec.training.freeze else []
+        hole = [f"never trained on {rule}"] if (rule := self.spec.training.train_without) else []
         base = [f"started from {self.spec.init.run}"] if self.spec.init else []
-        self.facts, self.folder_name = [f"seed {self.spec.seed}", *removed, *frozen, *base], self.path.resolve().name
+        self.facts, self.folder_name = (
+            [f"seed {self.spec.seed}", *removed, *frozen, *hole, *base],
+            self.path.resolve().name,
+        )
 
     @property
     def snapshots(self) -> list[int]:
@@ -91,14 +95,25 @@ class Run(SpecNetwork):
         record = self._folder.read_rescue() if self.step == self.spec.training.steps and not self.edited else None
         return record if record and record.spec == self.spec and self.digits == self.spec.task.digits else None
 
-    def training_and_unseen_problems(self) -> tuple[Problems, Problems] | None:
-        """The fixed set that it was trained on, and others from the same recipe. None if it had no fixed set."""
-        if not self.spec.training.fixed_problems or self.digits not in self.spec.task.trained_lengths:
+    def training_problems(self, count: int) -> Problems | None:
+        """Some of those that it was trained on again and again. None if it mostly saw fresh ones."""
+        if self.digits not in self.spec.task.trained_lengths:
             return None
-        layout, seed = self.spec.task.layout.at_length(self.digits), self.spec.seed
-        own, other = (fixed_set(layout, self.spec.training, seed) for seed in (seed, seed + 1))
+        return batches.training_set(self.spec.task, self.spec.training, self.spec.seed, self.digits, count)
+
+    def withheld_problems(self, count: int) -> Problems | None:
+        """Some of those that `train_without` or `train_share` kept from it."""
+        withheld = batches.withholding(self.spec.training)
+        return (withheld.sample(self.arithmetic, self.digits, count) or None) if withheld else None
+
+    def unseen_like_its_training(self, count: int) -> Problems:
+        """For a fixed set, others from the same recipe, which may be easier than uniform ones."""
+        training, layout = self.spec.training, self.spec.task.layout.at_length(self.digits)
+        if not training.fixed_problems:
+            return self.sample(count)
+        own, other = (batches.fixed_set(layout, training, seed) for seed in (self.spec.seed, self.spec.seed + 1))
         own = without_repeats(own)
-        return own, without_repeats(Problems.join([own, other]))[len(own) :]
+        return without_repeats(Problems.join([own, other]))[len(own) :][:count]
 
     def with_weights(self, weights: Weights) -> Network:
         """Another model of this run's spec."""

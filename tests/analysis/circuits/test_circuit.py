@@ -19,7 +19,7 @@ from interp.model.spec import ModelSpec
 from interp.subjects.networks.models import LiveNetwork
 from interp.task import sampling
 from interp.task.arithmetic import DECIMAL
-from interp.task.layout import TaskSpec
+from interp.task.spec import TaskSpec
 from interp.task.variables import Variable, following_from
 
 

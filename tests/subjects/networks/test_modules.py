@@ -12,6 +12,7 @@ import interp
 from interp import InputError
 from interp.subjects.networks.edits import Paste
 from interp.subjects.networks.sites import Kind, Site
+from interp.task.arithmetic import DECIMAL
 from interp.task.layout import Layout
 from interp.task.problems import Problems
 
@@ -133,7 +134,7 @@ def test_problems_keep_to_what_a_layout_can_write(baseline):
 def test_layouts_as_people_have_them(keys, tokens):
 
     layout = Layout.parse({"digits": 3, "order": "highest-first"} | keys)
-    assert layout.encode(Problems.parse(["95+7"], 3))[0].tolist() == tokens
+    assert layout.encode(Problems.parse(["95+7"], 3, DECIMAL))[0].tolist() == tokens
 
 
 def test_commands_take_a_script_in_place_of_a_run(cli, decoder, tmp_path):

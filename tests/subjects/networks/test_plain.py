@@ -12,7 +12,7 @@ from interp.subjects.networks.plain import PlainAdapter
 from interp.subjects.networks.sites import Kind, Site
 from interp.task import sampling
 from interp.task.arithmetic import DECIMAL
-from interp.task.layout import TaskSpec
+from interp.task.spec import TaskSpec
 
 LAYOUT = TaskSpec(digits=2).layout
 ONCE = (Kind.TOKEN_EMBEDDING, Kind.POSITION_EMBEDDING, Kind.INPUT, Kind.FINAL_SCALE)

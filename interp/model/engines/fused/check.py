@@ -23,7 +23,7 @@ from interp.model.engines.reference import HookedEngine
 from interp.model.spec import ModelSpec
 from interp.model.weights import flatten, initial_weights, unflatten
 from interp.task import sampling
-from interp.task.layout import TaskSpec
+from interp.task.spec import TaskSpec
 
 # Together these take every branch of the kernel. Odd sizes leave vectors and tiles partly filled.
 _SPECS = (

@@ -21,7 +21,7 @@ from interp.model.positions import COLUMN_GAIN, column_steps, fixed_bias, rotary
 from interp.model.spec import LAYERNORM_EPS, ModelSpec
 from interp.model.weights import HINT, Weights, count_parameters
 from interp.task.hints import NO_LABEL, Labels, label_count
-from interp.task.layout import VOCABULARY, Layout
+from interp.task.layout import Layout
 
 _ACTIVATIONS = ("relu", "gelu", "silu")
 _LAYER_PARAMETERS = (
@@ -137,7 +137,15 @@ class FusedEngine(Engine):
     def _model(self) -> _Model:
         spec = self.spec
         return _Model(
-            *(spec.layers, spec.heads, spec.d_model, spec.d_mlp, VOCABULARY, self._hint_labels, spec.causal),
+            *(
+                spec.layers,
+                spec.heads,
+                spec.d_model,
+                spec.d_mlp,
+                self.layout.own_vocabulary,
+                self._hint_labels,
+                spec.causal,
+            ),
             _ACTIVATIONS.index(spec.activation),
             *map(self._start, _OTHER_PARAMETERS),
             *(None if table is None else table.data_ptr() for table in self._tables),
@@ -155,7 +163,7 @@ class FusedEngine(Engine):
     def forward(self, weights: Weights, tokens: Tokens, labels: Labels | None, first: int) -> Logits:
         seeds, problems, length = tokens.shape
         flat = torch.cat([weights[name].detach().flatten(1) for name in self.parameters], dim=1).float()
-        out = torch.empty(seeds, problems, max(0, length - first), VOCABULARY, dtype=torch.float32)
+        out = torch.empty(seeds, problems, max(0, length - first), self.layout.own_vocabulary, dtype=torch.float32)
         for seed in range(seeds):
             inputs = self._checked(tokens[seed], None if labels is None else labels[seed], length, first)
             self._logits_of_one(flat[seed], inputs, out[seed])
@@ -214,7 +222,7 @@ class FusedEngine(Engine):
         if (None if labels is None else labels.shape) != (tokens.shape if self._hint_labels else None):
             raise ValueError("A hinted model needs a label for each token, and any other needs none.")
         labels = None if labels is None else _ids(labels, NO_LABEL, self._hint_labels)
-        return _Inputs(_ids(tokens, 0, VOCABULARY), labels, length, first)
+        return _Inputs(_ids(tokens, 0, self.layout.own_vocabulary), labels, length, first)
 
     def _pointer(self, flat: Tensor) -> c_void_p:
         if flat.shape != (self._size,):

@@ -57,7 +57,9 @@ class ModuleNetwork(Network):
         """A module does not say how many positions it has, so it is tried."""
         super()._change_length(digits)
         largest = self.arithmetic.base**digits - 1
-        tokens = self.layout.inputs(Problems.of([(largest, largest)], digits, self.arithmetic))
+        tokens = self.layout.inputs(
+            Problems.of([(largest, largest if self.arithmetic.operation == "add" else 0)], digits, self.arithmetic)
+        )
         try:
             self.logits(tokens, tokens.shape[1] - 1)
         except Exception as error:

@@ -1,0 +1,76 @@
+"""Problems that a run is never trained on, beyond the tenth that is held out of every run."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+from jaxtyping import Bool
+from torch import Tensor
+
+from interp.errors import InputError, unknown
+from interp.task import sampling
+from interp.task.arithmetic import Arithmetic
+from interp.task.building import built_to_fit, fitting, unusual_problems
+from interp.task.features import Features
+from interp.task.hashing import is_held_out, is_in_share
+from interp.task.holes import Hole
+from interp.task.marking import schoolbook_cells
+from interp.task.problems import Problems
+
+_UNIFORM_DRAWN = 100_000
+_UNUSUAL_DRAWN, _DRAWN_OF_EACH_DEPTH = 5000, 50
+_ENOUGH = 200  # withheld problems. If uniform ones give fewer, others are built.
+
+
+@dataclass(frozen=True)
+class Withholding:
+    """It withholds the problems that fit `hole`, and those outside the `share` that is trained on."""
+
+    hole: Hole | None
+    share: float | None
+
+    def __bool__(self) -> bool:
+        return bool(self.hole or self.share)
+
+    def withholds(self, problems: Problems) -> Bool[Tensor, "*problem"]:
+        withheld = torch.zeros_like(problems.a[..., 0], dtype=torch.bool)
+        if self.share:
+            withheld |= ~is_in_share(problems, self.share)
+        if self.hole:
+            rows = problems.with_operands(problems.a.flatten(0, -2).cpu(), problems.b.flatten(0, -2).cpu())
+            withheld |= fitting(self.hole, rows).view_as(withheld).to(withheld.device)
+        return withheld
+
+    def leaves(self, problems: Problems) -> Bool[Tensor, "*problem"]:
+        """Which may be trained on."""
+        return ~(is_held_out(problems) | self.withholds(problems)) if self else ~is_held_out(problems)
+
+    def check_features(self, arithmetic: Arithmetic, digits: int) -> None:
+        features = Features(schoolbook_cells(_uniform(arithmetic, digits)[:1]), arithmetic)
+        known = [*features.of_a_digit, *features.of_a_problem]
+        for name in self.hole or ():
+            if name not in known:
+                raise InputError(f"train_without: {unknown('feature', name, known)}")
+
+    def sample(self, arithmetic: Arithmetic, digits: int, count: int) -> Problems:
+        """Different withheld problems. They are uniform, unless the rule is so rare that they have to be built."""
+        drawn = _uniform(arithmetic, digits)
+        found = drawn[self.withholds(drawn)]
+        if self.hole and len(found) < _ENOUGH:
+            rare = [unusual_problems(arithmetic, digits, _UNUSUAL_DRAWN, seed=0)]
+            rare.append(sampling.depth_balanced(arithmetic, digits, _DRAWN_OF_EACH_DEPTH))
+            examples = Problems.join([found, *rare])
+            if len(examples := examples[fitting(self.hole, examples)]):
+                found = Problems.join([found, built_to_fit(self.hole, examples, _ENOUGH, seed=0)])
+        return sampling.without_repeats(found)[:count]
+
+    def sample_of_the_rest(self, arithmetic: Arithmetic, digits: int, count: int) -> Problems:
+        """Different problems that may be trained on."""
+        drawn = _uniform(arithmetic, digits)
+        return drawn[self.leaves(drawn)][:count]
+
+
+@lru_cache(maxsize=4)
+@torch.inference_mode(False)
+def _uniform(arithmetic: Arithmetic, digits: int) -> Problems:
+    return sampling.without_repeats(sampling.random_problems(arithmetic, digits, _UNIFORM_DRAWN, sampling.generator(0)))
