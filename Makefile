@@ -2,6 +2,8 @@
 PYTHON ?= python3
 STUDY ?= quick
 BIN := .venv/bin
+# Without stored bytecode, every process that a test starts would compile torch again, which takes ten seconds.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: study test lint bench notebooks test-cluster test-lens4
 

@@ -44,7 +44,7 @@ def _column_differences(layout: Layout, length: int) -> Int[Tensor, "query key"]
     columns[positions.a] = columns[positions.b] = torch.arange(layout.digits)
     # The equals sign predicts the first answer digit, so it is counted as the digit before that one.
     turns = torch.arange(len(columns) - layout.first_query) - 1
-    columns[layout.first_query :] = turns if layout.order == "ones-first" else layout.digits - turns
+    columns[layout.first_query :] = turns if layout.order == "ones-first" else layout.answer_width - 1 - turns
     return columns[:length] - columns[:length, None]
 
 

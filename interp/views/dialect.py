@@ -69,7 +69,7 @@ _ONE_COLUMN: Rewording = {
 def _facts(arithmetic: Arithmetic) -> Rewording:
     """What is true of this arithmetic, in place of what is true of decimal addition."""
     base, passing, subtracts = arithmetic.base, arithmetic.passing_sum, arithmetic.operation == "subtract"
-    starting = passing + arithmetic.direction
+    starting, (lowest, highest) = passing + arithmetic.direction, arithmetic.sum_range
     near = joined([str(passing + step) for step in (-2, -1, 1, 2)]).replace(" and ", " or ")
     one, several = (
         ("a column of equal digits", "equal digits") if subtracts else (f"a sum of {passing}", f"sums of {passing}")
@@ -78,14 +78,14 @@ def _facts(arithmetic: Arithmetic) -> Rewording:
         r"same 9s": f"same {several}",
         r"through 9s": f"through {several}",
         r"(through|with) (?:a|another) 9": rf"\1 {one}",
-        r"from a 10": f"from a sum of {starting}".replace("a sum", "the sum"),
-        r"a sum near 10": f"the sum being near {0 if subtracts else base}",
+        r"from a 10": f"from a column that sums to {starting}",
+        r"a sum near 10": "having nearly equal digits" if subtracts else f"a sum near {base}",
         r"7, 8, 10 or 11": near,
         r"(far from|sums? to about) 10": rf"\1 {0 if subtracts else base}",
         r"dip at 9": f"dip at {passing}",
         r"8, 10 or 11": "the values beside it",
         r"(sums?) to 9": rf"\1 to {passing}",
-        r"sum to 0, 9, 10 or 18": f"sum to {arithmetic.sum_range[0]}, {passing}, {starting} or {arithmetic.sum_range[1]}",
+        r"sum to 0, 9, 10 or 18": f"sum to {lowest}, {passing}, {starting} or {highest}",
         r"sum to 10 more": f"sum to {base} {'less' if subtracts else 'more'}",
         r"with 8 \+ 7 or 1 \+ 2": "with digits that leave no doubt",
         r"Guessing scores 10%, and about 50% in the top column": f"Guessing scores about {percent(arithmetic.chance)}",

@@ -88,7 +88,7 @@ byId("mend").addEventListener("click", () => {
 byId("sum").addEventListener("input", ({ target }) => {
   // While a sum is half typed, the last whole one says where the cuts were made.
   const after = { ...shown, sum: target.value };
-  const lastSum = isAnswered({ ...shown, ...after }) ? null : (shown.lastSum ?? typedSum(shown));
+  const lastSum = isAnswered(after) ? null : (shown.lastSum ?? typedSum(shown));
   go({ sum: after.sum, lastSum, cuts: cutsThatStillApply(shown, after) }, isTyping);
   isTyping = true;
 });
