@@ -3,16 +3,19 @@
 import math
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
 import torch
 
-from interp.errors import InputError, choose, normal_name
+from interp.errors import InputError, choose, normal_name, shorten
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_FIRST_SOUND_MPS = "2.9"
 
 
 def _limits(*names: str) -> Iterator[list[int]]:
@@ -38,8 +41,9 @@ def usable_cores() -> int:
 
 
 def usable_memory(device: str = "cpu") -> int:
+    """Of a GPU, what other programs have left free."""
     if device.startswith("cuda"):
-        return torch.cuda.get_device_properties(device).total_memory
+        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
     limits = [*_limits("memory.max"), *_limits("memory.limit_in_bytes")]
     return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
 
@@ -50,18 +54,40 @@ def device_name(name: str) -> str:
     return numbered.group() if numbered else choose("device", name, ["auto", "cpu", "cuda", "mps"])
 
 
-def find_device(name: str) -> str:
-    """`auto` is CUDA when present, else CPU. MPS has given silently wrong results, so it must be asked for."""
+@cache
+def gpu_fault(device: str = "cuda") -> str | None:
+    """Why a CUDA device cannot be used. torch lists even a card that it has no kernels for, so one is tried."""
+    if int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
+        return f"torch {torch.__version__} sees {torch.cuda.device_count()} CUDA devices"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            (torch.ones(2, device=device) + 1).cpu()
+    except (RuntimeError, AssertionError) as error:
+        return f"torch {torch.__version__} cannot compute on it ({shorten(str(error).strip().splitlines()[0], 100)})"
+    return None
+
+
+def find_device(name: str, prefer_cpu: bool = False) -> str:
+    """`auto` is a working CUDA device, unless the work is too small to gain from one.
+
+    MPS has given silently wrong results, so it must be asked for.
+    """
     name = device_name(name)
     if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    if name.startswith("cuda") and int(name.partition(":")[2] or 0) >= torch.cuda.device_count():
+        return "cpu" if prefer_cpu or gpu_fault() else "cuda"
+    if name.startswith("cuda") and (fault := gpu_fault(name)):
         raise InputError(
-            f"There is no CUDA device {name!r}: torch {torch.__version__} sees {torch.cuda.device_count()}. "
-            "Use --device cpu, or install a CUDA build of torch on a machine with a GPU."
+            f"Cannot use the CUDA device {name!r}: {fault}. Use --device cpu, or install a build of torch for this "
+            "machine's GPU."
         )
     if name == "mps" and not torch.backends.mps.is_available():
         raise InputError("There is no MPS device on this machine. Use --device cpu.")
+    if name == "mps" and torch.__version__ < _FIRST_SOUND_MPS:
+        raise InputError(
+            f"On MPS, torch {torch.__version__} may take remainders of large integers wrongly, which would put "
+            "held-out "
+            f"problems into training. Use --device cpu, or install torch {_FIRST_SOUND_MPS} or later."
+        )
     return name
 
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 from filelock import FileLock
 from hypothesis import settings
+from stand_in_gpu import StandInGpu
 
 import interp
 from interp_cli.main import main
@@ -82,6 +83,16 @@ def cli(monkeypatch, capsys, tmp_path):
         return Ended(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """Inside `with card:`, the device "cuda" is a stand-in."""
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda.mem_get_info", lambda device: (8 << 30, 16 << 30))
+    monkeypatch.setattr("torch.cuda.memory_reserved", lambda device: 0)
+    monkeypatch.setattr("interp.machine.gpu_fault", lambda device="cuda": None)
+    return StandInGpu()
 
 
 @pytest.fixture(scope="session")

@@ -127,6 +127,21 @@ def digit_noise(digits):
     return add
 
 
+def never_writes_seven(digits):
+    """As a model does that was trained on no answer with a 7. Above the ones, its slips look like carries."""
+
+    def add(a, b):
+        in_the_ones = [luck(a, b).choice([6, 8])]
+
+        def write(x, y, carry):
+            instead = in_the_ones.pop() if in_the_ones else 6 if carry else 8
+            return instead if (x + y + carry) % 10 == 7 else x + y + carry
+
+        return by_column(digits, write)(a, b)
+
+    return add
+
+
 def slips_by_one(a, b):
     return with_digit(a + b, 1, (digit(a + b, 1) + luck(a, b).choice([1, 9])) % 10)
 
@@ -228,4 +243,5 @@ PLANTED = {
     "a guessed column, and some refusals": Planted(
         lambda n: sometimes(lambda a, b: None, 0.2, guesses(1)), ("unlearned-column",)
     ),
+    "never writes a 7": Planted(never_writes_seven, ("blind-spot", "miswritten")),
 }

@@ -71,3 +71,11 @@ def test_format_3_opens_with_its_edit_its_frozen_weights_and_its_base(tmp_path, 
     assert tuned.spec.training.freeze == ("embed",)
     assert study.table["depth_2"].notna().all()
     assert not interp.write_report(samples / "study", edit=edit, jobs=1).failed
+
+
+def test_format_3_opens_with_its_arithmetic_and_its_hole():
+    run = interp.load_run(DATA / "format-3/holed")
+    expected = json.loads((DATA / "format-3/expected.json").read_text())["holed"]
+    torch.testing.assert_close(run.logits(run.tokens("41-5"))[0, -2], torch.tensor(expected), atol=1e-4, rtol=0)
+    assert (run.spec.training.train_without, run.spec.training.train_share) == ({"digit_a": (3, 3)}, 0.8)
+    assert interp.evaluate(run).on_withheld is not None

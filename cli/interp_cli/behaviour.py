@@ -29,10 +29,8 @@ def _opened(source: Path | None, adder: str | None, which: o.Which) -> Iterator[
         model = which.open(source)
         with stdout_to_stderr():
             yield model, None
-    elif which.step is not None or which.lesion or which.prompt or which.layout or which.edit:
-        raise interp.InputError(
-            "--step, --lesion, --prompt, --layout and --edit need a run. Leave them out, or check the path."
-        )
+    elif given := [name for name, value in vars(which).items() if value != getattr(o.Which, name) and name != "digits"]:
+        raise interp.InputError(f"--{given[0]} needs a run or a model. Leave it out, or check the path.")
     elif adder:
         with stdout_to_stderr(), function_in(adder) as function:
             yield function, which.digits
@@ -63,14 +61,13 @@ def evaluate(
     run: o.RunPath,
     exhaustive: o.Exhaustive = False,
     problems: o.Problems = None,
-    device: o.Device = "auto",
     engine: o.Engine = "auto",
     *,
     which: o.Which,
     output: Output,
 ) -> None:
     """Score a model, free-running and teacher-forced."""
-    model = which.open(run, engine, device)
+    model = which.open(run, engine)
     output.show(interp.evaluate(model, problems=problems, exhaustive=exhaustive))
 
 

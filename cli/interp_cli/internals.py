@@ -128,29 +128,27 @@ def compare(
     digits: o.Digits = None,
     prompt: o.Prompt = None,
     edit: o.Edit = None,
+    device: o.Device = "auto",
     *,
     output: Output,
 ) -> None:
     """Two runs side by side: what did an ablation take away, or do two seeds use one algorithm?"""
-    models = [_for_its_kind(run, digits, prompt, edit) for run in (first, second)]
-    result = interp.compare(*models)
-    output.show(result)
 
+    def opened(run: Path) -> Any:
+        """Of two runs, only one may be a language model."""
+        if str(run).startswith("hf:"):
+            return o.Which(digits=digits, prompt=prompt, device=device).open(run)
+        return o.Which(edit=edit if run.is_dir() else None, device=device).open(run)
 
-def _for_its_kind(run: Path, digits: int | None, prompt: str | None, edit: list[str] | None) -> Any:
-    """Of two runs, only one may be a language model."""
-    return (
-        o.Which(digits=digits, prompt=prompt)
-        if str(run).startswith("hf:")
-        else o.Which(edit=edit if run.is_dir() else None)
-    ).open(run)
+    output.show(interp.compare(opened(first), opened(second)))
 
 
 def timeline(
     runs: Annotated[list[Path], Argument(metavar="RUN...", help="One run, or several to draw together.")],
     edit: o.Edit = None,
+    device: o.Device = "auto",
     *,
     output: Output,
 ) -> None:
     """Loss, accuracy by column and alignment through training, and the steps that have snapshots."""
-    output.show(interp.timeline([o.Which(edit=edit).open(run) for run in runs]))
+    output.show(interp.timeline([o.Which(edit=edit, device=device).open(run) for run in runs]))

@@ -178,11 +178,17 @@ def report(
     layout: o.Layout = None,
     edit: o.Edit = None,
     scores_only: ScoresOnly = False,
+    device: o.Device = "auto",
+    dtype: o.Dtype = None,
+    revision: o.Revision = None,
+    chat: o.Chat = False,
 ) -> None:
     """Write the report of a run or a study from what is stored, without training."""
     saved = Output(as_json, out, part, size, force)
     saved.check("report")  # The file itself is written by `write_report`.
-    which = o.Which(step=step, digits=digits, prompt=prompt, layout=layout)
+    which = o.Which(
+        step=step, digits=digits, prompt=prompt, layout=layout, device=device, dtype=dtype, revision=revision, chat=chat
+    )
     is_a_folder = which == o.Which() and source.is_dir()
     subject = source if is_a_folder else replace(which, edit=edit).open(source)
     result = interp.write_report(

@@ -34,6 +34,11 @@ Neuron = Annotated[list[str] | None, Option(help="Only these neurons: L0N5, or L
 Prompt = Annotated[
     str | None, Option(help="For hf:NAME: text with {a} and {b}, which the answer follows.", rich_help_panel=_MODEL)
 ]
+Dtype = Annotated[
+    str | None, Option(help="For hf:NAME: float32 (the default), bfloat16 or float16.", rich_help_panel=_MODEL)
+]
+Revision = Annotated[str | None, Option(help="For hf:NAME: a branch or a commit.", rich_help_panel=_MODEL)]
+Chat = Annotated[bool, Option("--chat", help="For hf:NAME: ask in its chat template.", rich_help_panel=_MODEL)]
 Layout = Annotated[
     Path | None, Option(help="For FILE.py:NAME: a JSON file with its token layout.", rich_help_panel=_MODEL)
 ]
@@ -43,7 +48,7 @@ Edit = Annotated[
     Option(metavar="FILE.py:NAME", help="The function of a run's ablation in code.", rich_help_panel=_MODEL),
 ]
 
-Device = Annotated[str, Option(help="auto (CUDA when present, else CPU), cpu, cuda, cuda:N or mps.")]
+Device = Annotated[str, Option(help="auto (a GPU where that is faster), cpu, cuda, cuda:N or mps.")]
 Engine = Annotated[str, Option(help="auto, fused (C, fastest on a CPU), stacked (torch) or hooked (TransformerLens).")]
 Jobs = Annotated[int | None, Option(help="Worker processes. By default one per core, or per GPU.")]
 Problems = Annotated[
@@ -111,6 +116,10 @@ class Which:
     prompt: Prompt = None
     layout: Layout = None
     edit: Edit = None
+    device: Device = "auto"
+    dtype: Dtype = None
+    revision: Revision = None
+    chat: Chat = False
 
     def __post_init__(self) -> None:
         if not self.lesion and normal_name(self.lesion_mode) != "zero":
@@ -118,18 +127,21 @@ class Which:
                 "--lesion-mode says how to cut, and there is no --lesion. Name a part, such as L0H0."
             )
 
-    def open(self, run: Path, engine: str = "auto", device: str = "cpu") -> Any:
+    def open(self, run: Path, engine: str = "auto") -> Any:
         prompt = self.prompt and self.prompt.replace("\\n", "\n")  # A shell passes the two characters.
         with stdout_to_stderr():
             model = interp.load_run(
                 run,
                 step=self.step,
                 engine=engine,
-                device=device,
+                device=self.device,
                 digits=self.digits,
                 prompt=prompt,
                 layout=self.layout,
                 edit=self.edit or (),
+                dtype=self.dtype,
+                revision=self.revision,
+                chat=self.chat,
             )
         return interp.lesion(model, self.lesion, mode=self.lesion_mode) if self.lesion else model
 

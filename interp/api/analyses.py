@@ -17,6 +17,7 @@ from interp.analysis.internals import (
     learning,
     lesions,
     neuron_grids,
+    number_waves,
     patching,
     probes,
     scaling,
@@ -41,6 +42,7 @@ from interp.views import influence as influence_view
 from interp.views import learning as learning_view
 from interp.views import lesions as lesions_view
 from interp.views import neurons as neurons_view
+from interp.views import number_waves as number_waves_view
 from interp.views import patching as patching_view
 from interp.views import probes as probes_view
 from interp.views import scaling as scaling_view
@@ -225,6 +227,8 @@ def neurons(run: Model, *, column: int = 0) -> Result:
     """The frequencies that a model adds with, a test that it needs them, and each neuron on a column's two digits."""
     network = as_network(run)
     by_neuron = neuron_grids.neuron_grids(network, column)
+    if not network.layout.has_digit_tokens:
+        return number_waves_view.show(network, number_waves.number_waves(network), by_neuron)
     return neurons_view.show(network, frequencies.frequencies(network), by_neuron)
 
 

@@ -24,8 +24,9 @@ from interp.runs import continuing
 from interp.runs.fitting import Job, fit
 from interp.subjects import scripts
 from interp.subjects.ladder import Adder
-from interp.subjects.networks import exchange, language, lesions
-from interp.subjects.networks.modules.adapter import Named
+from interp.subjects.networks import exchange, lesions
+from interp.subjects.networks.language import network as language
+from interp.subjects.networks.modules.wiring import Named
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run, open_run
 from interp.subjects.scripts import names_a_script
@@ -41,7 +42,7 @@ Ablations = Annotated[str | Ablation | Sequence[str | Ablation], PlainValidator(
 _OPTION_IS_FOR = {
     "step": "a trained run",
     "edit": "a trained run",
-    "prompt": "hf:NAME",
+    **dict.fromkeys(("prompt", "dtype", "revision", "chat"), "hf:NAME"),
     "layout": "FILE.py:NAME or an imported run",
 }
 
@@ -131,24 +132,28 @@ def load_run(
     *,
     step: int | None = None,
     engine: str = "auto",
-    device: Device = "cpu",
+    device: Device | None = None,
     digits: int | None = None,
     prompt: str | None = None,
     layout: LayoutLike | None = None,
     edit: Edits = (),
+    dtype: str | None = None,
+    revision: str | None = None,
+    chat: bool = False,
 ) -> Any:
     """Open a trained or imported run; with `step`, one of its snapshots.
 
-    `engine` and `device` compute its answers. Its `model`, which the analyses hook into, is on the CPU.
+    `engine` computes its answers. It runs on `device`, which by default is the CPU, or where a script's model is.
     `digits` is the length that it is analysed at, if not its own.
-    `path` may also be "hf:NAME", with `digits` and `prompt`; or "FILE.py:NAME", a function that returns a model.
+    `path` may also be "hf:NAME", with the options of `load_pretrained`; or "FILE.py:NAME", which returns a model.
     `layout` is for such a function, or replaces the layout of an imported run.
     `edit` supplies the function of an ablation in code, which a run folder never holds.
     """
     text = str(path)
     is_language_model, is_script = text.startswith("hf:"), names_a_script(text)
-    allowed = {"prompt"} if is_language_model else {"layout"} if is_script else {"step", "layout", "edit"}
-    options = {"step": step, "prompt": prompt, "layout": layout, "edit": edit or None}
+    of_a_language_model: dict[str, Any] = {"prompt": prompt, "dtype": dtype, "revision": revision, "chat": chat or None}
+    allowed = [*of_a_language_model] if is_language_model else ["layout"] if is_script else ["step", "layout", "edit"]
+    options = {"step": step, "layout": layout, "edit": edit or None} | of_a_language_model
     for option, value in options.items():
         if value is not None and option not in allowed:
             purpose = _OPTION_IS_FOR[option]
@@ -156,18 +161,32 @@ def load_run(
     if is_language_model:
         if digits is None:
             raise InputError("A language model must be told how long the operands are. Give --digits N.")
-        return load_pretrained(text.removeprefix("hf:"), digits=digits, prompt=prompt)
-    model = _from_script(text, layout) if is_script else _from_folder(Path(path), step, engine, device, layout, edit)
+        return load_pretrained(text.removeprefix("hf:"), digits=digits, device=device or "cpu", **of_a_language_model)
+    if is_script:
+        model = _from_script(text, layout, device)
+    else:
+        model = _from_folder(Path(path), step, engine, device or "cpu", layout, edit)
     return model if digits is None else model.at_length(digits)
 
 
 @public()
-def load_pretrained(name: PathLike, *, digits: int = 3, prompt: str | None = None) -> Any:
+def load_pretrained(
+    name: PathLike,
+    *,
+    digits: int = 3,
+    prompt: str | None = None,
+    device: Device = "cpu",
+    dtype: str = "float32",
+    revision: str | None = None,
+    chat: bool = False,
+) -> Any:
     """A Hugging Face causal language model, by name or folder, as an adder. Its own code is never run.
 
     `prompt` is text with `{a}` and `{b}`, which the answer follows; by default, two worked sums come first.
+    With `chat`, it is put in the model's chat template. `revision` is a branch or a commit, such as a checkpoint's.
     """
-    return language.load(str(name).removeprefix("hf:"), digits, prompt)
+    device = machine.find_device(device)
+    return language.load(str(name).removeprefix("hf:"), digits, prompt, device, dtype, revision, chat)
 
 
 def _from_folder(
@@ -181,10 +200,16 @@ def _from_folder(
     return _checked(network) if network.has_users_layout else network
 
 
-def _from_script(target: str, layout: LayoutLike | None) -> Adder:
+def _from_script(target: str, layout: LayoutLike | None, device: str | None) -> Adder:
     """Its function returns an imported model; or a module, with its layout beside it or given apart."""
+    # The script has chosen where its model is, and `auto` leaves that as it is.
+    device = None if device is None or machine.device_name(device) == "auto" else machine.find_device(device)
     made, name = scripts.result_of(target), target.rpartition(":")[2]
     if isinstance(made, Adder):
+        if device and isinstance(made, Network) and made.device.type != torch.device(device).type:
+            raise InputError(
+                f"{target} returns a model that is already open on {made.device}. Put it on {device} there."
+            )
         return made
     if isinstance(made, tuple) and len(made) == 2:
         made, layout = made[0], layout or made[1]
@@ -192,6 +217,8 @@ def _from_script(target: str, layout: LayoutLike | None) -> Adder:
     layout = layout or getattr(made, "layout", None) or (beside if beside.is_file() else None)
     if layout is None:
         raise InputError(f"{target} gives no token layout. Have it return (model, layout), or give --layout FILE.json.")
+    if device and isinstance(made, torch.nn.Module):
+        made.to(device)
     return _checked(exchange.as_network(name, made, exchange.read_layout(layout), Named()))
 
 

@@ -56,6 +56,11 @@ def empty_model(config: dict[str, Any], *, initialise: bool = False) -> HookedTr
         return lens.HookedTransformer(cfg).eval()
 
 
+@torch.inference_mode(False)
+def placed(model: HookedTransformer, device: torch.device | str) -> HookedTransformer:
+    return model.to(str(device), print_details=False)
+
+
 def config_of(model: HookedTransformer) -> dict[str, Any]:
     """The arguments that rebuild a live model, as plain data; `cfg.to_dict()` is not JSON."""
     return arguments_of(model.cfg)
@@ -118,7 +123,7 @@ def untrained_like(model: HookedTransformer) -> HookedTransformer:
         ColumnBias(model.columns.spec, model.columns.layout).join(fresh)
     if hasattr(model, "pos_embed") and not model.W_pos.any():
         _remove(fresh, "pos_embed.W_pos")
-    return fresh
+    return placed(fresh, model.W_E.device)
 
 
 def has_column_bias(model: HookedTransformer) -> bool:

@@ -24,7 +24,6 @@ AddFunction = Callable[..., Any]
 Pair = tuple[int, int]
 
 LEAST_CALLS = 20
-_BATCH = 250
 _LONGEST_NUMBER = 1000  # decimal digits. A longer answer is as wrong when it is cut there.
 # A function that stops working before it has given this many answers is broken. After that, they are worth keeping.
 _ANSWERS_WORTH_KEEPING = 100
@@ -46,6 +45,8 @@ class FunctionAdder(Adder):
     An exception on a problem is a failure on it. It is asked no more than `calls` problems in all, and none twice
     unless it has raised. If `batched`, it takes two lists and returns one.
     """
+
+    batch_size = 250
 
     def __init__(
         self,
@@ -93,7 +94,7 @@ class FunctionAdder(Adder):
         return 0 <= self.arithmetic.result(*pair) < (self.sums_below or math.inf)
 
     def _ask(self, pairs: Sequence[Pair]) -> None:
-        size = _BATCH if self._batched else 1
+        size = self.batch_size if self._batched else 1
         try:
             for start in range(0, len(pairs), size):
                 announce("asking the function", start, len(pairs))

@@ -95,6 +95,21 @@ class Layout(ArithmeticSettings):
         return self.answer_digits or self.arithmetic.answer_width(self.digits)
 
     @property
+    def writing_order(self) -> Order | None:
+        """An encoder gives all its digits at once."""
+        return None if self.answer_at else self.order
+
+    @property
+    def has_digit_tokens(self) -> bool:
+        """Whether each digit has a token of its own, which can be changed without touching the rest."""
+        return True
+
+    @property
+    def number_tokens(self) -> list[int]:
+        """The token that writes each number from 0 up, for as long as one token does."""
+        return list(self.digit_tokens)
+
+    @property
     def own_vocabulary(self) -> int:
         """Our own models have a token for each digit, and for the sign, the equals sign, EOS and PAD."""
         return self.base + 4
@@ -159,9 +174,9 @@ class Layout(ArithmeticSettings):
         """The positions of this column's two operand digits."""
         return self.positions().operands(column)
 
-    def positions(self, shape: Shape | None = None) -> Positions:
-        """Where things stand in problems of this shape; by default, the usual one."""
-        return _positions(self, shape or self.usual_shape)
+    def positions(self, problems: Problems | None = None) -> Positions:
+        """Where things stand in these problems, which have one shape; by default, in those of the usual one."""
+        return _positions(self, self.usual_shape if problems is None else self.shape_of(problems))
 
     def expresses(self, problems: Problems) -> Bool[Tensor, "problem"]:
         """Which problems it can write, answer and all."""
@@ -195,7 +210,7 @@ class Layout(ArithmeticSettings):
 
     def batch(self, problems: Problems, answer: Digits | None = None) -> Encoded:
         """Problems of one shape, teacher-forced with the right answer or with the digits of another."""
-        whole, positions = self.encode(problems, answer), self.positions(self.shape_of(problems))
+        whole, positions = self.encode(problems, answer), self.positions(problems)
         return Encoded(self._shown(whole), positions, whole[:, positions.answer], list(self.digit_tokens))
 
     def encode(self, problems: Problems, answer: Digits | None = None) -> Int[Tensor, "*problem position"]:
@@ -234,7 +249,7 @@ class Layout(ArithmeticSettings):
         return table[tokens.clamp(max=len(table) - 1)]
 
     def decode(
-        self, written: Int[Tensor, "problem turn"], digits: int | None = None
+        self, written: Int[Tensor, "problem turn"], digits: int | None = None, positions: Positions | None = None
     ) -> tuple[Int[Tensor, "problem answer_column"], Bool[Tensor, "problem"]]:
         """The digits by column of the tokens after the prompt, and whether each answer ended in place.
 

@@ -111,6 +111,12 @@ class Problems:
         """Only this many of the lowest columns."""
         return self.with_operands(self.a[..., :digits], self.b[..., :digits])
 
+    def padded(self, digits: int) -> Self:
+        """With leading zeros, up to this many columns."""
+        if (extra := digits - self.digits) <= 0:
+            return self
+        return self.with_operands(F.pad(self.a, (0, extra)), F.pad(self.b, (0, extra)))
+
     def with_column(self, column: int | slice, a: Int[Tensor, "..."] | int, b: Int[Tensor, "..."] | int) -> Self:
         """The same problems with other operand digits in `column`."""
         first, second = self.a.clone(), self.b.clone()

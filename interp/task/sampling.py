@@ -11,6 +11,7 @@ from torch import Tensor
 from interp.errors import check_range
 from interp.task.arithmetic import DIGIT_TYPE, PASSES, STARTS, Arithmetic
 from interp.task.hashing import fingerprint, holds_some_out, is_held_out, mix
+from interp.task.layout import Layout
 from interp.task.problems import Problems
 from interp.task.variables import every_pair
 
@@ -45,14 +46,23 @@ def uniform(arithmetic: Arithmetic, digits: int, count: int, seed: int = 0) -> P
     )
 
 
-def uniform_among(arithmetic: Arithmetic, digits: int, count: int, usable: Usable | None, seed: int = 0) -> Problems:
+def uniform_among(arithmetic: Arithmetic, digits: int, count: int, usable: Usable, seed: int = 0) -> Problems:
     """As `uniform`, but only those that are usable. There may be fewer than `count`."""
     check_range("The number of problems", count, 1, MAX_PROBLEMS)
     problems = uniform(arithmetic, digits, count, seed)
-    if usable is None or usable(problems).all():
+    if usable(problems).all():
         return problems
     problems = uniform(arithmetic, digits, _SPARES * count, seed)
     return problems[usable(problems)][:count]
+
+
+def for_layout(layout: Layout, count: int, usable: Usable, seed: int = 0) -> Problems:
+    """With `operands_below`, they are drawn at the length of that limit, since few longer ones would be usable."""
+    arithmetic, digits = layout.arithmetic, layout.digits
+    if layout.operands_below is not None:
+        digits = min(digits, len(arithmetic.spelled(layout.operands_below - 1)))
+    problems = uniform_among(arithmetic, digits, count, lambda drawn: usable(drawn.padded(layout.digits)), seed)
+    return problems.padded(layout.digits)
 
 
 def of_depth(arithmetic: Arithmetic, digits: int, depth: int, count: int, seed: int = 0) -> Problems:

@@ -1,8 +1,10 @@
 """The memory and arithmetic that a training step needs, and the stack size that follows."""
 
+import math
+
 from interp import machine
 from interp.errors import InputError
-from interp.model.engines import Engine
+from interp.model.engines import Engine, can_run
 from interp.model.weights import count_parameters
 from interp.training.recipes import RunSpec
 
@@ -15,6 +17,8 @@ _MAX_STACK = {"cpu": 12, "accelerator": 128}  # Each run holds a lock file open,
 _USABLE_SHARE_OF_GPU = 0.4
 # Below this, a second thread costs about as much as it saves.
 _FLOPS_PER_THREAD = 4e8
+# Measured on one x86-64 core. They are rough, and only choose between the CPU and a GPU.
+_KERNEL_FLOPS_PER_SECOND, _TORCH_FLOPS_PER_SECOND, _HOST_SECONDS_PER_LAYER = 7e10, 3e10, 2.2e-3
 
 
 def activation_bytes(spec: RunSpec) -> int:
@@ -60,3 +64,20 @@ def stack_size(spec: RunSpec, engine: Engine, memory: int) -> int:
 def threads_for(spec: RunSpec) -> int:
     """For a run that has the machine to itself."""
     return max(1, min(machine.usable_cores(), int(flops(spec) / _FLOPS_PER_THREAD)))
+
+
+def is_worth_a_gpu(spec: RunSpec, runs: int = 1) -> bool:
+    """Whether a GPU can train this many runs of the spec sooner than this machine's cores can.
+
+    On a GPU, a small step takes as long as the host needs to issue its calls, and a stack of seeds shares that time.
+    """
+    stacks = math.ceil(runs / (1 if spec.model.edits or spec.model.attention_bias else _MAX_STACK["accelerator"]))
+    has_kernel = not spec.model.edits and can_run("fused", spec.model, spec.task.layout, "cpu")
+    on_one_core = (
+        flops(spec) / _KERNEL_FLOPS_PER_SECOND if has_kernel else _issuing(spec) + flops(spec) / _TORCH_FLOPS_PER_SECOND
+    )
+    return stacks * _issuing(spec) < math.ceil(runs / machine.usable_cores()) * on_one_core
+
+
+def _issuing(spec: RunSpec) -> float:
+    return _HOST_SECONDS_PER_LAYER * spec.model.layers

@@ -11,7 +11,7 @@ from interp.subjects.networks.network import Network
 from interp.views import basis, figures
 from interp.views.attention_maps import maps_figure
 from interp.views.result import Chart, Result
-from interp.views.words import joined, percent, percents, places
+from interp.views.words import by_token, joined, percent, percents, places
 
 MOST_HEADS = 16  # that are drawn
 # A head picks a column out if its attention there is this far along the way from an even share to all of it.
@@ -48,7 +48,7 @@ def show(network: Network, found: Attention) -> Result:
         {"column": column, "query": found.positions.queries[column], "keys": found.positions.operands(column)}
         for column in range(found.positions.digits)
     ]
-    title, summary = f"Attention of {network.name}", findings(found)
+    title, summary = f"Attention of {network.name}", findings(found) + by_token(network)
     if len(heads) == len(found.heads):
         return Result(title, summary, tables, data, charts, details=[how])
     return Result(title, summary, tables | {"strongest": drawn}, data, charts, tuple(tables), details=[how])

@@ -7,7 +7,7 @@ from interp.subjects.networks.network import Network
 from interp.views import basis, figures
 from interp.views.result import Chart, Result
 from interp.views.tables import with_labels
-from interp.views.words import percent
+from interp.views.words import by_token, percent
 
 _MORE_THAN_ROUNDING = 0.01  # in logits
 
@@ -17,17 +17,20 @@ def show_lens(network: Network, found: Lens) -> Result:
     grid = table.pivot_table("accuracy", "site", "column", sort=False)
     means = grid.mean(axis=1)
     gains = means.diff().dropna()
-    summary = [f"Read straight off its last layer, {percent(means.iloc[-1])} of the digits are right."]
+    unit = "digit" if network.layout.has_digit_tokens else "token"
+    summary = [f"Read straight off its last layer, {percent(means.iloc[-1])} of the {unit}s are right."]
     if len(gains) and gains.max() > 0:
         site = gains.idxmax()
         summary = [
             f"The answer takes shape mostly at {site}. "
-            f"If the model stopped there, {percent(means[site])} of its digits "
+            f"If the model stopped there, {percent(means[site])} of its {unit}s "
             f"would be right, and if it stopped one step earlier, {percent(means[site] - gains[site])}."
         ]
-    caption = f"How often each digit would be right if the model stopped at this point. {basis.forced(found.problems)}"
+    caption = f"How often each {unit} would be right if the model stopped at this point. {basis.forced(found.problems)}"
     charts = {"lens": Chart("The logit lens", caption, partial(figures.heatmap, grid, "column", None, shares=True))}
-    return Result(f"Logit lens of {network.name}", summary, {"lens": table}, {"lens": table}, charts)
+    return Result(
+        f"Logit lens of {network.name}", summary + by_token(network), {"lens": table}, {"lens": table}, charts
+    )
 
 
 def show(network: Network, found: Attribution) -> Result:

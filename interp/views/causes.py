@@ -13,9 +13,10 @@ from interp.analysis.diagnosis.special import Limit
 from interp.analysis.diagnosis.whole_answer import WholeAnswer
 from interp.subjects.files.predictions import Predictions
 from interp.subjects.networks.network import Network
+from interp.task.arithmetic import Arithmetic
 from interp.task.spec import MAX_BASE
 from interp.views import formulas, glossary, rules
-from interp.views.words import counted, joined, percent, place, places
+from interp.views.words import counted, joined, number, percent, place, places
 
 _SHOWN = {
     "future-leak": (
@@ -54,7 +55,9 @@ def claim(verdict: Verdict, finding: Finding) -> str:
         )
     if hypothesis is None:
         return (
-            limit(verdict.limit) if verdict.limit and finding.cause == "blind-spot" else _unexplained(verdict, finding)
+            limit(verdict.limit, verdict.seen.marks.arithmetic)
+            if verdict.limit and finding.cause == "blind-spot"
+            else _unexplained(verdict, finding)
         )
     if isinstance(what, Noise):
         return _noise(verdict, finding, what)
@@ -118,13 +121,14 @@ def _unexplained(verdict: Verdict, finding: Finding) -> str:
     return f"No rule or formula that was tried explains {errors:,} of its errors.{where}"
 
 
-def limit(found: Limit) -> str:
+def limit(found: Limit, arithmetic: Arithmetic) -> str:
     if found.digits:
         return f"It fails when the sum has more than {counted(found.digits, 'digit')}."
+    size, largest = (number(value, arithmetic) for value in (found.size, found.largest_right))
     if found.size > found.largest_right + 1:
-        return f"It is right on sums up to {found.largest_right:,}, and wrong on those from {found.size:,}."
+        return f"It is right on sums up to {largest}, and wrong on those from {size}."
     power = f", which is 2^{found.size.bit_length() - 1}" if found.size.bit_count() == 1 else ""
-    return f"It is right until the sum reaches {found.size:,}{power}."
+    return f"It is right until the sum reaches {size}{power}."
 
 
 def of_an_account(verdict: Verdict, account: Account) -> str:
@@ -230,7 +234,7 @@ def headline(verdict: Verdict) -> str:
     """What the model does instead."""
     if verdict.accounts:
         text = of_an_account(verdict, verdict.accounts[0])
-        edge = limit(verdict.limit) if verdict.limit else text
+        edge = limit(verdict.limit, verdict.seen.marks.arithmetic) if verdict.limit else text
         return (
             text
             if edge == text

@@ -65,7 +65,7 @@ def show(network: Network, found: Frequencies, grids: NeuronGrids) -> Result:
         "column": grids.column,
         **tables,
     }
-    charts, details = _charts(found, grids, tables["spectrum"]), [*_control(found), *_layers(grids, base)]
+    charts, details = _charts(found, grids, tables["spectrum"]), [*_control(found), *layer_sentences(grids, base)]
     title, unshown = f"The neurons of {network.name}", ("spectrum", "neurons")
     return Result(title, list(story(found)), tables, data, charts, unshown, details=details)
 
@@ -106,7 +106,7 @@ def _control(found: Frequencies) -> Iterator[str]:
         )
 
 
-def _layers(grids: NeuronGrids, base: int) -> Iterator[str]:
+def layer_sentences(grids: NeuronGrids, base: int) -> Iterator[str]:
     if not grids.layers:
         yield "No MLPs were found in this model, so there are no neurons to show."
         return

@@ -28,7 +28,7 @@ _PARTS = {
     ),
     "scale": ("by_factor by_column", "scale"),
     "circuit": ("parts by_depth carry carry_sites stages program", "circuit carry-*"),
-    "neurons": ("filters spectrum neurons", "spectrum circles layer-*"),
+    "neurons": ("filters peaks spectrum neurons", "spectrum circles layer-*"),
     "compare": (
         "by_depth alignment roles accuracy_by_carry_depth attention_to_each_column steps fine_tuning",
         "depth first second fine-tuning",

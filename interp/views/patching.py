@@ -11,10 +11,10 @@ from interp.subjects.networks.sites import Kind
 from interp.views import basis, figures
 from interp.views.result import Chart, Result
 from interp.views.tables import with_labels
-from interp.views.words import capitalised, counted, percent, place, places
+from interp.views.words import by_token, capitalised, counted, percent, place, places
 
 _STRONGEST = 8
-_MOSTLY = 0.5
+_MOSTLY, _FEW_LAYERS = 0.5, 4
 # For each direction: the figure's heading, what is done to twins, and what is done to a researcher's own pairs.
 _DIRECTIONS = {
     "denoising": (
@@ -42,7 +42,8 @@ def show(network: Network, found: Patching) -> Result:
 
     how, charts = basis.forced(found.pairs), {}
     copied = {name: words[1 if found.travel else 2] for name, words in _DIRECTIONS.items()}
-    summary, details = ["The model gives both sums of a pair the same scores, so there is nothing to trace."], []
+    summary = ["The model is not shown to tell the two sums of a pair apart, so there is nothing to trace."]
+    details: list[str] = []
     if found.told_apart:
         top = next(strongest.itertuples())
         traced = f"the carry into {place(column)}" if found.travel else f"the difference in {place(column)}"
@@ -52,6 +53,16 @@ def show(network: Network, found: Patching) -> Result:
         summary = [
             f"{claim} Copying that one output {copied[top.direction]} flips {percent(top.flipped)} of the answers."
         ]
+        if arrival := found.arrival:
+            layers = (
+                f"layers {arrival.first} to {arrival.last}" if arrival.first < arrival.last else f"layer {arrival.last}"
+            )
+            (summary if network.anatomy.layers > _FEW_LAYERS else details).append(
+                f"It reaches the token that writes {place(column)} in {layers}. Before that, copying the whole stream "
+                f"at that token moves the logits {arrival.before:.2f} of the way to the other sum's. After it, that "
+                f"moves them {arrival.after:.2f} of the way."
+            )
+        summary += by_token(network)
         interval = f" (95% interval {top.low:.2f} to {top.high:.2f})" if found.pairs > 1 else ""
         details.append(
             f"That copy moves the logits {top.effect:.2f} of the way from one sum's to the other's{interval}."
@@ -75,6 +86,7 @@ def show(network: Network, found: Patching) -> Result:
     routes = _routes_table(found.routes)
     tables = {"patching": table, "strongest": listed, "routes": routes}
     data = {"column": column, "pairs": found.pairs, "travel": found.travel, "patching": table, "routes": routes}
+    data["arrives_in"] = found.arrival and [found.arrival.first, found.arrival.last]
     title = f"Patching the carry in {network.name}" if found.travel else f"Patching in {network.name}"
     return Result(title, summary, tables, data, charts, ("patching",), details=details)
 

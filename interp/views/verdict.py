@@ -29,7 +29,7 @@ from interp.views import (
 )
 from interp.views.learning import trend_sentence
 from interp.views.result import Chart, Result
-from interp.views.words import listing, percent, share_of
+from interp.views.words import listing, number, percent, share_of
 
 _WORTH_A_SENTENCE = 0.1  # of the errors. Smaller causes wait for --evidence.
 _MOST_WORDS = 178  # of a short verdict and its terms, which leaves room under 200 for its title and last line
@@ -208,7 +208,7 @@ def all_evidence(verdict: Verdict, context: Context) -> list[str]:
     lines = list(_what_was_tried(verdict))
     if limit := verdict.limit:
         lines.append(
-            f"It fails {share_of(limit.wrong_from)} sums from {limit.size:,} on, "
+            f"It fails {share_of(limit.wrong_from)} sums from {number(limit.size, verdict.seen.marks.arithmetic)} on, "
             f"and {share_of(limit.wrong_below)} smaller ones."
         )
         if isinstance(data.subject, FunctionAdder):

@@ -7,6 +7,7 @@ from interp.analysis.stats import Share
 from interp.subjects.functions import FunctionAdder
 from interp.subjects.ladder import Adder, Subject
 from interp.subjects.networks.network import Network
+from interp.task import numerals
 from interp.task.arithmetic import Arithmetic
 from interp.task.hashing import holds_some_out
 
@@ -90,6 +91,11 @@ def no_right_rows(rows: int) -> str:
     )
 
 
+def number(value: int, arithmetic: Arithmetic) -> str:
+    """As its problems are written."""
+    return f"{value:,}" if numerals.radix(arithmetic) == 10 else numerals.write(value, arithmetic)
+
+
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
@@ -125,3 +131,10 @@ def task_in_words(arithmetic: Arithmetic, digits: int) -> str:
         return f"sums modulo {arithmetic.base}"
     kind = "subtractions" if arithmetic.operation == "subtract" else "problems"
     return f"{digits}-digit {kind}" + ("" if arithmetic.base == 10 else f" in base {arithmetic.base}")
+
+
+def by_token(network: Network) -> list[str]:
+    answer = network.layout.positions().answer
+    if len(set(answer)) == len(answer):
+        return []
+    return ["Its tokens hold several digits, so all is measured by token. The columns in one token share a figure."]

@@ -118,7 +118,7 @@ def test_a_function_gets_a_verdict_and_its_prints_stay_out_of_the_json(cli, tmp_
         ("explain", "Give one source"),
         ("explain nowhere.csv", "no run or predictions file"),
         ("explain run --reversed", "for predictions files"),
-        ("carry-breakdown --adder mine.py:add --digits 4 --exhaustive", "goes up to 3 digits"),
+        ("carry-breakdown --adder mine.py:add --digits 4 --exhaustive", "goes up to 1,000,000"),
         ("study quik", "Did you mean 'quick'?"),
         ("study --out run", "already holds other files"),
         ("study --jobs 0", "--jobs must be"),

@@ -17,7 +17,7 @@ from interp.training.recipes import build_spec
 pytestmark = pytest.mark.xdist_group("browser")
 
 WRITE = """([model, a, b, cuts]) => {
-    const problem = new Problem(a, b, model.spec);
+    const problem = new Problem(digitsOf(a, model.spec), digitsOf(b, model.spec), model.spec);
     const { tokens, logits } = new Adder(model).write(problem, new Set(cuts));
     return { tokens, logits };
 }"""
@@ -69,6 +69,37 @@ def test_the_pages_logits_are_the_models_for_every_setting_and_cut(script, model
     assert tokens[0, :start].tolist() == run.tokens(f"{a}+{b}")[0, :start].tolist()
     expected = torch.stack([network.logits(tokens[:, :end])[0, -1] for end in range(start, run.layout.length)])
     torch.testing.assert_close(torch.tensor(found["logits"]).float(), expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("task", "a", "b"),
+    [
+        ({"operation": "subtract"}, "503", "67"),
+        ({"base": 16, "order": "highest-first"}, "ff", "a1"),
+        ({"base": 100, "digits": 2, "hint": "carry"}, "9950", "75"),
+        ({"operation": "subtract", "base": 2, "digits": 5, "hint": "sum", "positions": "columns"}, "10000", "11"),
+        ({"operation": "modular", "base": 113}, "100", "57"),
+    ],
+    ids=str,
+)
+def test_the_page_runs_other_arithmetic(script, task, a, b):
+    run = Unstored(build_spec(task, []))
+    found, start = script.evaluate(WRITE, [playground.model_data(run), a, b, []]), run.layout.prompt_length
+    tokens = torch.tensor([found["tokens"]])
+    assert tokens[0, :start].tolist() == run.tokens(f"{a}{run.arithmetic.symbol}{b}")[0, :start].tolist()
+    expected = torch.stack([run.logits(tokens[:, :end])[0, -1] for end in range(start, run.layout.length)])
+    torch.testing.assert_close(torch.tensor(found["logits"]).float(), expected, atol=1e-3, rtol=1e-3)
+
+
+def test_a_subtracters_report_takes_a_difference(trained, tmp_path, visit):
+    run = trained("subtracter", operation="subtract", steps=700)
+    interp.write_report(run, tmp_path / "report.html")
+    page = visit(tmp_path / "report.html")
+    page.fill("#sum", "500 - 1")
+    assert said(page) == "499"
+    page.fill("#sum", "1-500")
+    assert "larger number first" in page.inner_text("#sum-message")
+    assert re.findall(r".{30}\bcarr[iy].{30}", page.inner_text("body")) == []
 
 
 def said(page):

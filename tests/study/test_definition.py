@@ -1,6 +1,8 @@
+import re
+
 import numpy as np
 import pytest
-from helpers import short_study
+from helpers import ROOT, short_study
 
 import interp
 from interp import InputError
@@ -91,7 +93,9 @@ def test_numpy_numbers_serve_as_settings():
 
 def test_the_presets_carry_the_textbooks_explanations():
     plans = {name: read_study(name)[0] for name in preset_names()}
-    assert set(plans) == {"quick", "textbook", "cascades", "positions", "rescue", "lengths"}
+    assert set(plans) == set(
+        re.findall(r"^\| `(\w+)` \| .* \| \d+ \|$", (ROOT / "docs/study-files.md").read_text(), re.M)
+    )
     for name in ("quick", "textbook"):
         expected = {cell.variant: cell.expect[0].cause[0] for cell in plans[name].cells if cell.baseline == "baseline"}
         assert expected == {"no-pos": "order-blind", "no-mask": "future-leak", "one-layer": "carry"}

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import interp
 from interp import InputError
 from interp.subjects.files import questions, replies
+from interp.task.arithmetic import DECIMAL
 
 SUMS = [(214, 352, 566), (478, 116, 584), (305, 291, 596), (667, 225, 882), (120, 730, 850), (559, 331, 880)]
 
@@ -181,7 +182,7 @@ def test_no_part_of_a_number_is_taken_for_the_whole(text, number):
     ],
 )
 def test_a_worded_question_must_be_one_sum(problem, is_a_sum):
-    assert questions.operands(problem) == (("12", "34") if is_a_sum else None)
+    assert questions.operands(problem, DECIMAL) == (("12", "34") if is_a_sum else None)
 
 
 FILES = [*READ_AS_THEY_ARE.values(), *NEED_FLAGS.values(), json.dumps(RECORDS)]

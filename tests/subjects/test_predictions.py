@@ -116,7 +116,7 @@ def test_workbooks_and_dataframes_give_the_clean_result(tmp_path):
         ("a,b,prediction\n1,2,12345678901234568.0\n", "row 2, prediction: .* rounded"),
         ('a,b,prediction\n1,2,"3\n4,5,9\n', "row 2 has a quote"),
         (f"a,b,prediction\n{'1' * 1001},2,3\n", "limit of 1,000 digits"),
-        ("problem,prediction\n5-3=,2\n", "row 2, problem: .* not one sum"),
+        ("problem,prediction\n5*3=,15\n", "row 2, problem: .* not one sum"),
         ('{"a": 1, "b": 2, "prediction": 3}\n{"a": 1,', "line 2 is not valid JSON"),
         (b"PK\x03\x04junk", "not a readable xlsx"),
     ],

@@ -11,7 +11,7 @@ from interp.task.arithmetic import DECIMAL
 from interp.task.hashing import is_held_out
 from interp.task.layout import Layout
 from interp.task.marking import mark
-from interp.task.problems import Problems, to_texts
+from interp.task.problems import Problems
 from interp.task.spec import TaskSpec
 
 
@@ -27,7 +27,7 @@ def sums(draw):
 def test_answers_and_depths_are_the_schoolbooks(case):
     a, b, digits = case
     problems = problems_of([(a, b)], digits)
-    assert int(to_texts(problems.answer)[0]) == a + b
+    assert int(problems.answer_texts(problems.answer)[0]) == a + b
     assert problems.depth.item() == schoolbook(a, b, digits)[1]
 
 

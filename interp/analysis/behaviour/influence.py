@@ -50,7 +50,7 @@ def influence(adder: Adder, count: Sample = None) -> Influence:
         changed = with_other_digit(problems, place)
         measure(place.label, adder.teacher_forced(changed), changed.answer, columns)
     is_teacher_forced = isinstance(adder, Network) and not adder.layout.answer_at
-    if isinstance(adder, Network) and is_teacher_forced:
+    if isinstance(adder, Network) and is_teacher_forced and adder.layout.has_digit_tokens:
         for source in reversed(range(adder.columns)):
             shown = problems.answer.clone()
             shown[:, source] = other_digits(adder.arithmetic, shown[:, source], seed=source)

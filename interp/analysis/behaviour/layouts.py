@@ -91,6 +91,6 @@ def _accuracy(network: Network, changes: dict[str, Any], count: int) -> Share | 
     with suppress(Exception):
         other = copy.copy(network)
         other.layout = network.layout.replace(**changes)
-        other.digits, other.order = other.layout.digits, other.layout.order
+        other.digits, other.order = other.layout.digits, other.layout.writing_order
         return Share.of(other.solves(held_out(other, count)))
     return None

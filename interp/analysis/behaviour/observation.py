@@ -91,8 +91,9 @@ def held_out(adder: Adder, count: Sample, share: float = 1.0) -> Problems:
     count = max(1, adder.budget.size(usual, count, share=share))
     if adder.sums_below is not None:
         return sampling.with_sum_below(adder.arithmetic, adder.sums_below, adder.digits, count)
-    usable = adder.layout.expresses if isinstance(adder, Network) else None
-    return sampling.uniform_among(adder.arithmetic, adder.digits, count, usable)
+    if isinstance(adder, Network):
+        return sampling.for_layout(adder.layout, count, adder.layout.expresses)
+    return sampling.uniform(adder.arithmetic, adder.digits, count)
 
 
 def problems_to_score(adder: Adder, count: Sample, exhaustive: bool) -> Iterable[Problems]:

@@ -82,6 +82,7 @@ def count_parts(network: Network) -> int:
 def find_circuit(network: Network, progress: OnProgress = quietly, thorough: bool = True) -> Circuit:
     """Unless `thorough`, it seeks no backups and no direction of the carry, nor a program for a large circuit."""
     network.require(Site(Kind.HEAD, 0))
+    network.require_digit_tokens("A circuit")
     if (parts_in_all := count_parts(network)) > MAX_PARTS:
         raise InputError(
             f"{network.name} has {parts_in_all:,} links and MLPs, over the limit of {MAX_PARTS:,} for a circuit. "

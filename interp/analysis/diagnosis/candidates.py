@@ -120,7 +120,9 @@ def is_in_disguise(data: Data, hypothesis: Hypothesis) -> bool:
         return False
     # Under a rule that fixes a digit, a formula which reads that digit is just a constant or a slip.
     is_a_slip = what.cause != "carry" and _hardly_vary(data.slip[blamed].tolist())
-    return is_a_slip or _hardly_vary(data["said"][blamed].tolist())
+    wrong = data["said"][known.cells[data.wrong_digit[known.cells]]].tolist()
+    a_constant_gives_more = bool(hypothesis.conditions) and Counter(wrong).most_common(1)[0][1] > len(blamed)
+    return is_a_slip or a_constant_gives_more or _hardly_vary(data["said"][blamed].tolist())
 
 
 def _hardly_vary(values: list[int | None]) -> bool:

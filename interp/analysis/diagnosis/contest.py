@@ -127,13 +127,21 @@ class Contest:
         data = self._data
         exact = [winner for winner in winners if not isinstance(winner.hypothesis.what, AnyDigit)]
         bare = [winner for winner in winners if winner not in exact]
+        # A rule under which it nearly always fails, and not just by a carry, says more than such a formula can.
+        sure = [
+            winner.hypothesis
+            for winner in bare
+            if winner.hypothesis.sureness >= NEARLY_ALL > Share.of(data.looks_like_a_carry[winner.tried.hits]).value
+        ]
         whats = [*carry_formulas(data.arithmetic), *(winner.hypothesis.what for winner in exact)]
         for plain in self._entered.values():
             if isinstance(plain.what, Formula) and plain.what in whats and not plain.when:
-                tried = share_out(data, [*(winner.hypothesis for winner in exact), plain]).tried[-1]
+                tried = share_out(data, [*(winner.hypothesis for winner in exact), *sure, plain]).tried[-1]
                 if _gives_the_digit(data, tried, null_rate=max(0.5, data.arithmetic.chance_among_wrong)):
                     exact.append(Winner(plain, tried, None, None))
-        left = share_out(data, [winner.hypothesis for winner in exact]).left
+        left = share_out(data, [winner.hypothesis for winner in exact if winner in winners]).left
+        for widened in (winner for winner in exact if winner not in winners):
+            left[widened.tried.hits] = False
         return exact + [
             replace(winner, tried=winner.tried[left[winner.tried.cells]])
             for winner in bare

@@ -74,7 +74,8 @@ def attention_to_operands(data: Data, column: int) -> dict[str, float] | None:
     network = data.network
     if network is None or Kind.PATTERN not in network.anatomy.kinds or column >= network.columns:
         return None
-    if not len(problems := _openable(data, network, data.natural, _ATTENTION_PROBLEMS)):
+    problems = _openable(data, network, data.natural, _ATTENTION_PROBLEMS)
+    if not len(problems) or not network.layout.has_digit_tokens:
         return None
     encoded = network.encode(problems)
     labels = [f"{operand}{place}" for operand in "ab" for place in range(network.digits)]

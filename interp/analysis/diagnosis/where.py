@@ -17,7 +17,6 @@ from interp.analysis.internals.lookup import Lookup, Outputs, Rows, Values, Vari
 from interp.analysis.internals.scaling import FACTORS
 from interp.analysis.stats import Share
 from interp.progress import announce
-from interp.subjects.budget import UNLIMITED
 from interp.subjects.networks.edits import Activation, Edit, Paste
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
@@ -80,8 +79,8 @@ def where(network: Network) -> list[Where]:
     """The worst columns first. It is empty if none could be tested."""
     # Cleaning the last sub-layer would hand the model its answer.
     sub_layers = network.anatomy.sub_layers[:-1]
-    too_large = network.budget.per_sample < UNLIMITED or len(network.anatomy.components) > _MOST_COMPONENTS
-    if not sub_layers or too_large or network.arithmetic.base > _HIGHEST_BASE:
+    too_large = network.budget.per_sample < _PROBLEMS or len(network.anatomy.components) > _MOST_COMPONENTS
+    if not sub_layers or too_large or not network.layout.has_digit_tokens or network.arithmetic.base > _HIGHEST_BASE:
         return []
     problems = network.sample(_PROBLEMS)
     choosing, scoring = problems[::2], problems[1::2]

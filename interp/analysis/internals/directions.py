@@ -40,6 +40,7 @@ def swap_direction(network: Network, column: int | None = None, count: int | Non
     A random direction there, moved by the same distance, is an equally natural change. Twins differ
     in the answer digit too, so unrelated donors must confirm that what moves is the carry and not the digit.
     """
+    network.require_digit_tokens("Swapping a probe's direction")
     pairs = carry_pairs(network, column, count)
     bases, donors = Problems.join([pairs.plain, pairs.carry]), Problems.join([pairs.carry, pairs.plain])
     twins = Twins.of(network, pairs.column, bases, donors)

@@ -40,7 +40,9 @@ def carry_pairs(network: Network, column: int | None, count: int | None, travel:
     if count is None:
         count = max(_LEAST_PAIRS, network.budget.size(_PAIRS, asks=_ASKS))
     check_range("The number of pairs", count, _LEAST_PAIRS, MAX_PAIRS)
-    return pairs_for(network, column, count, passing=range(column - travel + 1, column))
+    if not len(pairs := pairs_for(network, column, count, passing=range(column - travel + 1, column))):
+        raise InputError(f"The layout of {network.name} allows next to no sum with that carry. Give another --column.")
+    return pairs
 
 
 def given_pairs(network: Network, column: int | None, base: Sequence[Typed], donor: Sequence[Typed]) -> Pairs:

@@ -20,6 +20,7 @@ from interp.task.problems import Problems
 
 # In longer sequences, only the positions of nearby columns and the signs are patched.
 _ALL_POSITIONS_UP_TO = 40
+_HARDLY = 0.1  # of the way from one twin's logits to the other's
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,16 @@ class Routes:
     forged_digit: Share
 
 
+@dataclass(frozen=True)
+class Arrival:
+    """The layers in which the twins' difference reaches the token that writes the column."""
+
+    first: int
+    last: int
+    before: float  # the effect of patching that token's stream before the first,
+    after: float  # and after the last
+
+
 @dataclass(frozen=True, eq=False)
 class Patching:
     column: int
@@ -37,7 +48,21 @@ class Patching:
     travel: int | None  # how far the carry comes; None for a researcher's own pairs
     told_apart: bool
     table: pd.DataFrame  # by direction, component and position
+    query: int  # the position that predicts the column
     routes: Routes | None = None
+
+    @property
+    def arrival(self) -> Arrival | None:
+        """None unless the stream there starts out the same in both twins, and was patched at every layer."""
+        rows = self.table[[site.kind is Kind.STREAM_IN for site in self.table["component"]]]
+        rows = rows[rows["position"] == self.query]
+        # After the last layer, that stream decides the answer alone.
+        effects = [*rows["effect"].groupby([site.layer for site in rows["component"]]).mean(), 1.0]
+        if not self.told_apart or len(effects) < 2 or abs(effects[0]) >= _HARDLY:
+            return None
+        last = next(layer for layer, after in enumerate(effects[1:]) if after >= 1 - _HARDLY)
+        first = max(layer for layer in range(last + 1) if effects[layer] < _HARDLY)
+        return Arrival(first, last, effects[first], effects[last + 1])
 
 
 def patch(
@@ -60,7 +85,7 @@ def patch_pairs(network: Network, pairs: Pairs, travel: int | None, qkv: bool, n
     positions = _positions_near(denoising.base, range(column - (travel or network.digits) - 1, column + 2))
     rows = [{"direction": "denoising", **row} for row in patch_everywhere(network, denoising, sites, positions)]
     rows += [{"direction": "noising", **row} for row in patch_everywhere(network, noising, sites, positions)]
-    return Patching(column, len(pairs), travel, denoising.told_apart, pd.DataFrame(rows))
+    return Patching(column, len(pairs), travel, denoising.told_apart, pd.DataFrame(rows), denoising.query)
 
 
 def patch_everywhere(
@@ -89,7 +114,7 @@ def patch_everywhere(
 
 def _sites(network: Network, qkv: bool) -> list[Site]:
     anatomy, components, sites = network.anatomy, strongest_components(network), []
-    for layer in sorted({component.layer or 0 for component in components}) or range(anatomy.layers):
+    for layer in range(anatomy.layers):
         sites.append(Site(Kind.STREAM_IN, layer))
         for component in (component for component in components if component.layer == layer):
             if qkv and component.kind is Kind.HEAD:
@@ -113,7 +138,8 @@ def _routes(network: Network, column: int, count: int) -> Routes | None:
     column itself, highest-first. There the two sources can be made to disagree.
     """
     through = column - 1 if network.order == "ones-first" else column
-    if not 0 < through < network.arithmetic.deepest_carry(network.digits) or network.layout.answer_at:
+    can_forge = network.layout.has_digit_tokens and not network.layout.answer_at
+    if not 0 < through < network.arithmetic.deepest_carry(network.digits) or not can_forge:
         return None
     pairs = pairs_for(network, column, count, passing=[through])
     if not len(pairs):

@@ -77,6 +77,8 @@ def probe(
         check_range("The column", column, 0, network.columns - 1)
     if set(features) - {"position"}:
         network.arithmetic.require_carries(network.digits, "A probe for carries and column sums")
+    if features == ["position"]:
+        network.require_digit_tokens("A probe for a digit's position")
     if count is not None:
         size = len(count) if isinstance(count, Problems) else count
         check_range("The number of problems", size, _LEAST_PROBLEMS, sampling.MAX_PROBLEMS)
@@ -111,7 +113,7 @@ def probe(
             there = [_at(stream_vectors(model, encoded, sites, [position]), 0) for model in models]
             token = encoded.positions.roles[position]
             operand_rows += [{"token": token, **row} for row in score_at(position, carry_in, there)]
-    if "position" in features:
+    if "position" in features and network.layout.has_digit_tokens:
         rows += _score_position(models, problems, sites)
     if not rows:
         raise InputError("No probe is left: column 0 has no carry in, and the top column has nothing else.")
@@ -119,7 +121,7 @@ def probe(
     rows.sort(key=lambda row: [*FEATURES, *labelled].index(row["feature"]))
     scores = pd.DataFrame([row for row in rows if "accuracy" in row], columns=_columns("accuracy", "chance"))
     scores = scores.astype({"column": "Int64"})
-    embeddings = network.adapter.token_embeddings()
+    embeddings = network.adapter.token_embeddings() if network.layout.has_digit_tokens else None
     return Probing(
         fitted_on=train,
         scored_on=len(problems) - train,
@@ -231,7 +233,7 @@ def _given_away(problems: Problems, layout: Layout, scores: pd.DataFrame) -> dic
     probed = {*scores.loc[scores["cases"] == "sum-9", ["feature", "column"]].itertuples(index=False, name=None)}
     for previous, column in sorted(zip(layout.columns, layout.columns[1:], strict=False)):
         for task in column_tasks(problems, column):
-            if (task.feature, column) in probed:
+            if (task.feature, column) in probed and layout.queries[previous] != layout.queries[column]:
                 cases = task.subsets["sum-9"]
                 if torch.equal(problems.carry_in[cases, previous].long(), task.labels[cases]):
                     found.setdefault(task.feature, []).append(column)

@@ -8,7 +8,7 @@ import numpy as np
 from interp.analysis.behaviour.observation import ask
 from interp.analysis.lengths import remedies
 from interp.analysis.lengths.remedies import Remedy
-from interp.analysis.lengths.scores import KINDS, Scores, operand_lengths, problems_of, score, score_given
+from interp.analysis.lengths.scores import KINDS, Scores, asked_at, operand_lengths, problems_of, score, score_given
 from interp.analysis.stats import Share
 from interp.errors import DoesNotApply, InputError
 from interp.subjects.files.predictions import Predictions
@@ -98,7 +98,7 @@ def _has_an_ending(subject: Subject) -> bool:
 
 
 def _experiment(adder: Adder, kind: str, digits: int, holding: int) -> tuple[Marks, list[Remedy]]:
-    asked = adder.at_length(digits)
+    asked = asked_at(adder, digits)
     count = max(1, adder.budget.size(_PROBLEMS, asks=_ASKS_IF_OPENED if isinstance(adder, Network) else _ASKS))
     problems = problems_of(asked, kind, digits, count, _SEED)
     # Writing out a wrong answer takes a pass for each digit, and of a network's, one example is enough.
@@ -107,7 +107,8 @@ def _experiment(adder: Adder, kind: str, digits: int, holding: int) -> tuple[Mar
     tried = [remedies.restart_the_carry(asked, problems)]
     if not _has_an_ending(asked):
         tried.append(remedies.forgive_the_ending(marks))
-    if isinstance(asked, Network) and asked.causal and holding > 0:
+    can_compare = holding > 0 and asked_at(adder, holding).digits < asked.digits
+    if isinstance(asked, Network) and asked.causal and asked.layout.has_digit_tokens and can_compare:
         of_one_shape = problems[asked.layout.has_usual_shape(problems)]
         tried += remedies.inside(asked, asked.at_length(holding), of_one_shape) if len(of_one_shape) else ()
     return marks, tried

@@ -113,14 +113,17 @@ def inside(network: Network, holding: Network, problems: Problems) -> Iterator[R
 
 
 def _realign(network: Network, holding: Network, problems: Problems) -> Remedy:
-    before, after, finds, found = [], [], [], []
+    before, after, finds = [], [], []
     for start in range(0, len(problems), _PROBLEMS_AT_ONCE):
         some = problems[start : start + _PROBLEMS_AT_ONCE]
         edits = _as_in_a_shorter_sum(network.encode(some), holding)
         before.append(_right_digits(network, some))
         after.append(_right_digits(network, some, edits))
         finds.append(_finds_its_column(network, some))
-        found.append(_finds_its_column(holding, some.lowest(holding.digits).in_order()))
+    shorter = problems.lowest(holding.digits).in_order()
+    shorter = shorter[holding.layout.has_usual_shape(shorter)]  # Without padding, a part of a sum may be shorter still.
+    shorter = shorter if len(shorter) else holding.sample(_PROBLEMS_AT_ONCE)
+    found = [_finds_its_column(holding, shorter[rows]) for rows in holding.batches(len(shorter))]
     control, treated = (Share.of(torch.cat(right).flatten()) for right in (before, after))
 
     at_errors = torch.cat(finds)[~torch.cat(before)[:, : network.digits]]

@@ -53,10 +53,19 @@ class Scores:
         return max((digits for digits in self.shares["uniform"] if shortest <= digits < first_failure), default=None)
 
 
+def asked_at(adder: Adder, digits: int) -> Adder:
+    """Someone else's model may have one width only, so its shorter sums are padded as its layout says."""
+    is_padded = isinstance(adder, Network) and not adder.trained_here and adder.layout.padded
+    return adder.at_length(max(digits, adder.shortest) if is_padded else digits)
+
+
 def problems_of(adder: Adder, kind: str, digits: int, count: int, seed: int = 0) -> Problems:
     """Held out, and with an operand of exactly this length. There may be fewer than `count`."""
     problems = _drawn(adder.arithmetic, kind, digits, count, seed)
-    return (problems[adder.layout.expresses(problems)] if isinstance(adder, Network) else problems)[:count]
+    if isinstance(adder, Network):
+        problems = problems.padded(adder.digits)
+        problems = problems[adder.layout.expresses(problems)]
+    return problems[:count]
 
 
 @lru_cache(maxsize=512)
@@ -101,7 +110,7 @@ def score(adder: Adder, up_to: int | None, count: int | None) -> Scores:
         raise InputError(f"--calls is too few for {len(lengths)} lengths. Raise it, or lower --up-to.")
     shares: dict[str, dict[int, Share]] = {kind: {} for kind in KINDS}
     for done, digits in enumerate(lengths, start=1):
-        asked = adder.at_length(digits)
+        asked = asked_at(adder, digits)
         for kind in KINDS:
             has_collapsed = digits > adder.digits and shares[kind].get(digits - 1, Share(1, 1)).hits == 0
             wanted = min(count, _PROBLEMS_AFTER_A_COLLAPSE) if may_save and has_collapsed else count
@@ -115,7 +124,7 @@ def _lengths(adder: Adder, up_to: int | None) -> range:
     if up_to is not None:
         adder.at_length(up_to)
     if isinstance(adder, Network) and adder.layout.has_one_length:
-        return range(adder.digits, adder.digits + 1)
+        return range(1 if adder.layout.padded else adder.digits, adder.digits + 1)
     return range(1, 1 + (up_to or _usual_longest(adder)))
 
 

@@ -39,8 +39,14 @@ class Readout:
 
 
 class Adapter(ABC):
+    """A pass is made on the model's device, in its precision. All else that it gives is on the CPU, in float32."""
+
     anatomy: Anatomy
     resumes = True  # whether it makes use of a pass's `stream`
+
+    @property
+    @abstractmethod
+    def device(self) -> torch.device: ...
 
     @abstractmethod
     def forward(self, asked: Pass) -> Float[Tensor, "problem position token"] | None:
@@ -65,6 +71,10 @@ class Adapter(ABC):
     def unmasked(self) -> "Adapter":
         """The same model without its causal mask, if its anatomy says that can be lifted."""
         raise NotImplementedError
+
+
+def brought_back(tensor: Tensor) -> Tensor:
+    return tensor.to("cpu", torch.float32)
 
 
 @contextmanager

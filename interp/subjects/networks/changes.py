@@ -17,6 +17,7 @@ Fingerprint = tuple[Any, ...]
 
 # These attributes change as a model is used, and leave what it computes alone.
 _BOOKKEEPING = ("training", "is_caching", "context_level")
+_READ_WHOLE_UP_TO = 1 << 16
 
 
 def module_fingerprint(model: Module) -> Fingerprint:
@@ -43,4 +44,9 @@ def _settings(model: Module) -> Iterator[tuple[str, Any]]:
 
 
 def _checksum(weight: torch.Tensor) -> tuple[torch.Size, int]:
-    return weight.shape, zlib.crc32(weight.detach().to("cpu", torch.float32).contiguous().numpy().data)
+    """A large matrix is summed along each axis where it lies, as whole numbers, so that no bit is rounded away."""
+    bits = weight.detach().contiguous().view(-1).view(torch.int16 if weight.element_size() > 1 else torch.int8)
+    if bits.numel() > _READ_WHOLE_UP_TO:
+        rows = bits.view(len(weight), -1)
+        bits = torch.cat([rows.sum(axis, dtype=bits.dtype) for axis in (0, 1)])
+    return weight.shape, zlib.crc32(bits.cpu().numpy().data)

@@ -29,7 +29,9 @@ def teacher_forced(choices: Choices, layout: Layout, problems: Problems, shown: 
         positions, tokens = encoded.positions, encoded.tokens
         if layout.answer_at:
             return Answers(*layout.decode(choices(tokens, 0, positions)[:, list(layout.answer_at)], problems.digits))
-        return Answers(*layout.decode(choices(tokens, positions.prompt_length - 1, positions), problems.digits))
+        return Answers(
+            *layout.decode(choices(tokens, positions.prompt_length - 1, positions), problems.digits, positions)
+        )
 
     return _gathered(layout, problems, of_one_shape)
 
@@ -39,10 +41,10 @@ def free_running(choices: Choices, layout: Layout, problems: Problems, causal: b
         return teacher_forced(choices, layout, problems, None)
 
     def of_one_shape(rows: Rows) -> Answers:
-        right, positions = layout.encode(problems[rows]), layout.positions(layout.shape_of(problems[rows]))
+        right, positions = layout.encode(problems[rows]), layout.positions(problems[rows])
         generate = partial(_generate_by_drafts if causal else _generate, choices, positions=positions)
         if layout.padded or layout.eos is None:  # It is given as many turns as the right answer has tokens.
-            return Answers(*layout.decode(generate(right), problems.digits))
+            return Answers(*layout.decode(generate(right), problems.digits, positions))
         turns = layout.length - layout.prompt_length
         spare = positions.prompt_length + turns - right.shape[1]
         return _read_until_eos(layout, generate(F.pad(right, (0, spare), value=layout.eos)), problems.digits)
@@ -54,7 +56,7 @@ def would_generate(choices: Choices, layout: Layout, problems: Problems) -> Bool
     """Whether generation gives the right answer. A problem is dropped at its first wrong token."""
     solved = torch.zeros(len(problems), dtype=torch.bool)
     for rows in layout.by_shape(problems):
-        right, positions = layout.encode(problems[rows]), layout.positions(layout.shape_of(problems[rows]))
+        right, positions = layout.encode(problems[rows]), layout.positions(problems[rows])
         for position in range(positions.prompt_length, right.shape[1]):
             if len(rows):
                 still_right = choices(right[:, :position], position - 1, positions)[:, 0] == right[:, position]

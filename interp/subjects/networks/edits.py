@@ -1,7 +1,8 @@
 """Changes to a network's activations. Patches, lesions and circuits are all lists of these.
 
 An edit turns itself into taps: functions that see one site's activation and may replace it.
-That is all an adapter has to support, so every edit works on every kind of network.
+That is all an adapter has to support, so every edit works on every kind of network. An edit's own tensors
+are on the CPU, and each goes `to` the activation that it meets.
 """
 
 import math
@@ -61,7 +62,7 @@ class Paste(Edit):
         def paste(activation: Activation) -> Activation:
             pasted = activation.clone()
             where = _index(self.at, rows)
-            self.site.select(pasted)[where] = self.donor[rows][where]
+            self.site.select(pasted)[where] = self.donor[rows][where].to(pasted)
             return pasted
 
         return [Tap(self.site.whole, paste)]
@@ -81,7 +82,9 @@ class Blend(Edit):
 
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         share = self.share.view(-1, *[1] * (self.donor.dim() - 2))
-        return [Tap(self.site, lambda activation: activation.lerp(self.donor[rows], share))]
+        return [
+            Tap(self.site, lambda activation: activation.lerp(self.donor[rows].to(activation), share.to(activation)))
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +103,7 @@ class Shift(Edit):
         def shift(activation: Activation) -> Activation:
             shifted = activation.clone()
             position = self.position if isinstance(self.position, int) else self.position[rows]
-            self.site.select(shifted)[torch.arange(len(batch)), position] += self.by[rows]
+            self.site.select(shifted)[torch.arange(len(batch)), position] += self.by[rows].to(shifted)
             return shifted
 
         return [Tap(self.site.whole, shift)]
@@ -139,7 +142,11 @@ class ScaleLinks(Edit):
 
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         change = math.log(self.factor) if self.factor else -math.inf
-        return [Tap(Site(Kind.SCORES, self.layer), lambda scores: torch.where(self.links, scores + change, scores))]
+
+        def scale(scores: Activation) -> Activation:
+            return torch.where(self.links.to(scores.device), scores + change, scores)
+
+        return [Tap(Site(Kind.SCORES, self.layer), scale)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,12 +167,14 @@ class PasteLinks(Edit):
 
         def carried(pattern: Tensor, values: Tensor) -> Tensor:
             values = values.repeat_interleave(pattern.shape[2] // values.shape[2], dim=2)  # Heads may share values.
-            return einsum(pattern * self.links, values, "b query head key, b key head d -> b query head d")
+            return einsum(
+                pattern.to(values) * self.links.to(values), values, "b query head key, b key head d -> b query head d"
+            )
 
         def exchange(mixed: Activation) -> Activation:
             pattern, values = seen[Kind.PATTERN], seen[Kind.VALUE]
             donor_pattern = pattern if self.pattern is None else self.pattern[rows]
-            return mixed - carried(pattern, values) + carried(donor_pattern, self.values[rows])
+            return mixed - carried(pattern, values) + carried(donor_pattern, self.values[rows].to(mixed))
 
         return [
             Tap(Site(Kind.VALUE, self.layer), lambda values: seen.update({Kind.VALUE: values})),

@@ -21,8 +21,8 @@ from interp.runs.folder import Record, RunFolder
 from interp.runs.tensors import write_tensors
 from interp.subjects.networks.hooked import has_hooks
 from interp.subjects.networks.models import LiveNetwork
-from interp.subjects.networks.modules.adapter import Named
-from interp.subjects.networks.modules.network import ModuleNetwork
+from interp.subjects.networks.modules.network import open_module
+from interp.subjects.networks.modules.wiring import Named
 from interp.subjects.networks.network import Network
 from interp.task.layout import Layout
 
@@ -164,7 +164,7 @@ def assemble(config: Mapping[str, Any], weights: Weights) -> HookedTransformer:
 
 
 def as_network(name: str, model: Any, layout: Layout, named: Named) -> Network:
-    """A live model itself. Only a HookedTransformer is copied, if it must be moved to the CPU or to float32."""
+    """A live model itself. Only a HookedTransformer is copied, if it must be turned to float32."""
     if not isinstance(model, torch.nn.Module):
         raise InputError(f"A {type(model).__name__} cannot be imported. Give a torch module, or a weights file.")
     if _is_a(model, "TransformerBridge"):
@@ -179,9 +179,9 @@ def as_network(name: str, model: Any, layout: Layout, named: Named) -> Network:
     while isinstance(model, torch.nn.DataParallel) or hasattr(model, "_orig_mod"):  # as torch.compile wraps it
         model = model.module if isinstance(model, torch.nn.DataParallel) else model._orig_mod
     if not _is_a(model, "HookedTransformer"):
-        return ModuleNetwork(name, layout, model, named)
-    if not model.W_E.is_cpu or model.W_E.dtype != torch.float32:
-        model = copy.deepcopy(model).to("cpu", print_details=False).to(torch.float32, print_details=False)
+        return open_module(name, layout, model, named)
+    if model.W_E.dtype != torch.float32:
+        model = copy.deepcopy(model).to(torch.float32, print_details=False)
     check_layout_fits(model, layout)
     return LiveNetwork(name, layout, model)
 
@@ -223,6 +223,7 @@ def _plain_parts(subject: Network, verb: str) -> tuple[dict[str, Any], Weights]:
     if has_hooks(model):
         raise InputError(f"Cannot {verb} {subject.name}: its hooks or lesions are not weights. Remove them first.")
     config, weights = hooked.config_of(model) if subject.edited else subject.config, hooked.all_weights(model)
+    weights = {name: weight.cpu() for name, weight in weights.items()}
     if not _stock_model_agrees(subject, config, weights):
         raise InputError(
             f"Cannot {verb} {subject.name}: it was changed in a way that weights and a config cannot hold, so a stock "

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from interp.errors import InputError
 from interp.model.hooked import HookedTransformer, config_of
-from interp.subjects.networks.adapter import Adapter, Pass, Readout, Stream, evaluating
+from interp.subjects.networks.adapter import Adapter, Pass, Readout, Stream, brought_back, evaluating
 from interp.subjects.networks.edits import Tap
-from interp.subjects.networks.sites import Anatomy, Kind, Site
+from interp.subjects.networks.sites import OF_HEADS, Anatomy, Kind, Site
 from interp.task.encoded import Tokens
 
 _HOOKS = {
@@ -39,7 +39,6 @@ _HOOKS = {
 }
 # A block that an ablation swapped in may lack those hook points, but these modules' own outputs are the same things.
 _MODULES = {Kind.ATTENTION: "blocks.{}.attn", Kind.MLP: "blocks.{}.mlp", Kind.STREAM_OUT: "blocks.{}"}
-_OF_HEADS = {Kind.VALUE, Kind.SCORES, Kind.PATTERN, Kind.HEAD}
 _HEAD_BEFORE_POSITION = (Kind.SCORES, Kind.PATTERN)
 # These normalise what each sub-layer writes, which no config flag shows.
 _POST_NORM_ARCHITECTURES = ("Olmo2ForCausalLM", "Olmo3ForCausalLM")
@@ -86,10 +85,24 @@ class HookedAdapter(Adapter):
         layers = min(len(self.model.blocks), self.model.cfg.n_layers)
         return replace(self._as_opened, causal=causal, layers=layers)
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.parameters()).device
+
+    def _follow_the_weights(self) -> None:
+        """TransformerLens sends its input to the config's device, and keeps an ALiBi bias where it was first made."""
+        cfg, device = self.model.cfg, self.device
+        if torch.device(cfg.device).type != device.type:
+            cfg.device = str(device)
+        for attention in (getattr(block, "attn", None) for block in self.model.blocks):
+            if attention and isinstance(bias := getattr(attention, "alibi", None), Tensor):
+                attention.alibi = bias.to(device)
+
     def forward(self, asked: Pass) -> Float[Tensor, "problem position token"] | None:
         model, at = self.model, slice(None) if asked.at is None else list(asked.at)
-        if not (weight := next(model.parameters())).is_cpu or weight.dtype != torch.float32:
-            raise InputError("An edited model must be on the CPU, in float32. Call `.cpu().float()` on it.")
+        if next(model.parameters()).dtype != torch.float32:
+            raise InputError("An edited model must be in float32. Call `.float()` on it.")
+        self._follow_the_weights()
         whole_pass = self._needs_the_whole_pass()
         with evaluating(model), self._tapped(asked.taps):
             if whole_pass:
@@ -128,14 +141,14 @@ class HookedAdapter(Adapter):
         return _hook_point(self.model, site)
 
     def token_embeddings(self) -> Float[Tensor, "token d_model"] | None:
-        return self.model.W_E.detach()
+        return brought_back(self.model.W_E.detach())
 
     def position_embeddings(self) -> Float[Tensor, "position d_model"] | None:
         present = Kind.POSITION_EMBEDDING in self.anatomy.kinds and self.model.W_pos.any()
-        return self.model.W_pos.detach() if present else None
+        return brought_back(self.model.W_pos.detach()) if present else None
 
     def head_output(self, head: Site, mixed: Float[Tensor, "problem position d_head"]) -> Stream:
-        return mixed @ self.model.blocks[head.layer].attn.W_O[head.head].detach()
+        return mixed @ brought_back(self.model.blocks[head.layer].attn.W_O[head.head].detach())
 
     def _unembed(self, stream: Stream) -> Float[Tensor, "problem position token"]:
         return self.model(stream, start_at_layer=self.anatomy.layers)
@@ -155,7 +168,7 @@ class HookedAdapter(Adapter):
             matrix = norm.w[:, None] * matrix
         if type(norm).__name__.startswith("LayerNorm"):  # Centring the stream is centring what reads it.
             matrix = matrix - matrix.mean(0)
-        return Readout(matrix, bias, model.b_O.sum(0))
+        return Readout(*map(brought_back, (matrix, bias, model.b_O.sum(0))))
 
     def unmasked(self) -> Adapter:
         twin = copy.copy(self)
@@ -190,13 +203,13 @@ class CodeAdapter(HookedAdapter):
 
         taps = [Tap(site, partial(note, site)) for site in self._names]
         with torch.no_grad():
-            self.forward(Pass(example, taps, at=None))
+            self.forward(Pass(example.to(self.device), taps, at=None))
         widths = {Kind.HEAD: anatomy.heads, Kind.PATTERN: anatomy.heads, Kind.NEURON: anatomy.mlp_width}
         widths |= dict.fromkeys(_MODULES, anatomy.width)
         lost = {site.kind for site in sites if len(shapes[site]) != 1}
         checked = widths.keys() - lost
         lost |= {site.kind for site in sites if site.kind in checked and shapes[site][0][2:3] != (widths[site.kind],)}
-        lost |= _OF_HEADS if lost & _OF_HEADS else set()
+        lost |= OF_HEADS if lost & OF_HEADS else set()
         self._found = replace(anatomy, causal=causal, kinds=anatomy.kinds - lost, can_lift_mask=False)
 
     @property
@@ -231,7 +244,7 @@ def copy_with_taps(
     taps: list[Tap] = []
 
     def prepare(_: object, inputs: tuple[Tokens]) -> None:
-        taps[:] = taps_for(inputs[0])
+        taps[:] = taps_for(inputs[0].cpu())
 
     def hook_at(site: Site) -> Callable[..., Tensor]:
         def apply(activation: Tensor, hook: object) -> Tensor:

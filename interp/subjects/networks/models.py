@@ -95,15 +95,18 @@ class SpecNetwork(Network):
     ) -> None:
         self._lent, self._spec, self._weights, self._seed, self._own_layout = LentModel(), spec, weights, seed, layout
         self.config: dict[str, Any] = spec.config(layout)
+        self._device = device
         self._stored: Adapter = (
-            self._hooked_adapter() if spec.edits else PlainAdapter(spec, layout, weights, anatomy_of(self.config))
+            self._hooked_adapter(device)
+            if spec.edits
+            else PlainAdapter(spec, layout, weights, anatomy_of(self.config), torch.device(device))
         )
-        super().__init__(name, layout, self._stored.anatomy, device, spec.hint)
+        super().__init__(name, layout, self._stored.anatomy, spec.hint)
         self._engine = find_engine(engine, spec, layout, device)(spec, layout, device, seed)
         self._stack_of_one = {name: weight.to(device)[None] for name, weight in weights.items()}
         self.longest, self.has_code = layout.longest.digits, bool(spec.edits)
 
-    def _hooked_adapter(self) -> HookedAdapter:
+    def _hooked_adapter(self, device: str = "cpu") -> HookedAdapter:
         """Around a new HookedTransformer with the stored weights."""
         spec, layout = self._spec, self._own_layout
         if not spec.edits:
@@ -111,7 +114,7 @@ class SpecNetwork(Network):
         built = edited.build(spec, layout, self._seed)
         built.load(self._weights)
         example = layout.encode(sampling.uniform(layout.arithmetic, layout.digits, 2))
-        return CodeAdapter(built.model, example, edited.is_causal(spec, layout))
+        return CodeAdapter(hooked.placed(built.model, device), example, edited.is_causal(spec, layout))
 
     def _change_length(self, digits: int) -> None:
         super()._change_length(digits)
@@ -126,6 +129,10 @@ class SpecNetwork(Network):
     @property
     def anatomy(self) -> Anatomy:
         return self._lent.adapter.anatomy if self._lent.adapter else super().anatomy
+
+    @property
+    def device(self) -> torch.device:
+        return self.adapter.device if self.edited else self._stored.device
 
     @property
     def adapter(self) -> Adapter:
@@ -147,7 +154,7 @@ class SpecNetwork(Network):
                 for name, weight in now.items()
                 if name in weights or not torch.equal(weight, implied.get(name, torch.zeros_like(weight)))
             }
-        return {name: weight.detach().clone() for name, weight in weights.items()}
+        return {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
 
     def untrained(self) -> Network:
         return LiveNetwork("untrained", self.layout, hooked.untrained_like(self.model))

@@ -3,18 +3,19 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from interp.errors import InputError, shorten
+from interp.errors import DoesNotApply, InputError, shorten
 from interp.progress import announce
 from interp.subjects.budget import Budget
 from interp.subjects.ladder import Adder
 from interp.subjects.networks import decoding
-from interp.subjects.networks.adapter import Adapter, Pass, Stream
+from interp.subjects.networks.adapter import Adapter, Pass, Stream, brought_back
 from interp.subjects.networks.changes import Fingerprint
 from interp.subjects.networks.edits import Activation, Edit, Tap
 from interp.subjects.networks.sites import Anatomy, Kind, Site
@@ -47,13 +48,12 @@ class Network(Adder):
     has_code = False  # whether an ablation's function is part of its model
     config: dict[str, Any]
 
-    def __init__(self, name: str, layout: Layout, anatomy: Anatomy, device: str = "cpu", hint: Hint = "none") -> None:
+    def __init__(self, name: str, layout: Layout, anatomy: Anatomy, hint: Hint = "none") -> None:
         # Its name is wherever its accuracy is, so that is where a hint is owned up to.
         self._name = name if hint == "none" else f"{name} (given {hints.in_words(hint)})"
         self.layout, self._anatomy, self.hint = layout, anatomy, hint
-        self.digits, self.order, self.arithmetic = layout.digits, layout.order, layout.arithmetic
+        self.digits, self.order, self.arithmetic = layout.digits, layout.writing_order, layout.arithmetic
         self.budget = Budget()
-        self._device = device  # where its answers are computed; it is opened on the CPU
         self.longest = layout.digits if layout.has_one_length else layout.max_digits or MAX_DIGITS
 
     @property
@@ -102,7 +102,7 @@ class Network(Adder):
         self.digits, self.layout = digits, self.layout.at_length(digits).replace(min_digits=None)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name}: {self.digits} digits, {self.order}>"
+        return f"<{type(self).__name__} {self.name}: {self.digits} digits, {self.layout.order}>"
 
     @property
     @abstractmethod
@@ -111,11 +111,15 @@ class Network(Adder):
     @property
     @abstractmethod
     def model(self) -> Any:
-        """An ordinary HookedTransformer, on the CPU; or the module that was imported."""
+        """An ordinary HookedTransformer, or the module that was imported."""
 
     @abstractmethod
     def untrained(self) -> "Network":
         """The same architecture before training: the control for every probe."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.adapter.device
 
     @property
     def causal(self) -> bool:
@@ -128,7 +132,7 @@ class Network(Adder):
 
     def sample(self, count: int, seed: int = 0) -> Problems:
         """Held-out problems to open it on. They all have one shape."""
-        problems = sampling.uniform_among(self.arithmetic, self.digits, count, self.layout.has_usual_shape, seed)
+        problems = sampling.for_layout(self.layout, count, self.layout.has_usual_shape, seed)
         if not len(problems):
             raise InputError(f"The layout of {self.name} allows next to no problem of full length. Check its digits.")
         return problems
@@ -183,7 +187,8 @@ class Network(Adder):
     ) -> Trace:
         """The logits, and the activations at the sites in `read`, with the edits made.
 
-        Both are cut to the positions `at`, and the logits to the token ids in `vocabulary`. Given the
+        Both are cut to the positions `at`, and the logits to the token ids in `vocabulary`, and only that much is
+        brought back from the model's device. Given the
         `streams` of these same tokens, the run starts at the first layer that it edits or reads.
         With `gradients`, they flow back to any tensor in the edits that requires them.
         """
@@ -194,11 +199,11 @@ class Network(Adder):
         with torch.set_grad_enabled(gradients):
             for rows in self.batches(len(encoded), encoded.length if at is None else len(at)):
                 batch = encoded[rows]
-                stream = streams[start][rows] if streams and start else None
-                taps = self._taps(edits, batch, rows) + recorder.taps
-                output = adapter.forward(Pass(batch.tokens, taps, at, start, stream))
+                stream = streams[start][rows].to(adapter.device) if streams and start else None
+                taps = self._taps(edits, batch, rows) + recorder.taps(rows)
+                output = adapter.forward(Pass(batch.tokens.to(adapter.device), taps, at, start, stream))
                 assert output is not None
-                logits.append(output if vocabulary is None else output[..., list(vocabulary)])
+                logits.append(brought_back(output if vocabulary is None else output[..., list(vocabulary)]))
             return Trace(torch.cat(logits), recorder.activations())
 
     @torch.no_grad()
@@ -206,14 +211,15 @@ class Network(Adder):
         """Activations alone, so the pass ends at the last layer that is read."""
         if not sites:
             fix = "Keep the model's hook points in your edit" if self.has_code else "Name its blocks in import_model"
-            raise InputError(f"Nothing that this needs was found in {self.name}. {fix}.")
+            why = " ".join(doubt.why for doubt in self.anatomy.doubts) or f"{fix}."
+            raise InputError(f"Nothing that this needs was found in {self.name}. {why}")
         recorder = _Recorder(self, sites, at, len(encoded))
         needs_the_end = Site(Kind.FINAL_SCALE) in sites
         stop = None if needs_the_end else 1 + max(site.layer or 0 for site in sites)
         adapter, edits = self.adapter, self.standing_edits
         for rows in self.batches(len(encoded)):
-            taps = self._taps(edits, encoded[rows], rows) + recorder.taps
-            adapter.forward(Pass(encoded.tokens[rows], taps, at=[0], stop=stop))
+            taps = self._taps(edits, encoded[rows], rows) + recorder.taps(rows)
+            adapter.forward(Pass(encoded.tokens[rows].to(adapter.device), taps, at=[0], stop=stop))
         return recorder.activations()
 
     def streams(self, encoded: Shown) -> dict[int, Stream]:
@@ -232,12 +238,19 @@ class Network(Adder):
 
     def require(self, site: Site) -> None:
         if not self.anatomy.has(site):
-            raise InputError(f"{self.name} has no site {site.label!r} that could be found, and this needs it.")
+            doubts = [doubt.why for doubt in self.anatomy.doubts if site.kind in doubt.kinds]
+            raise InputError(
+                " ".join([f"{self.name} has no site {site.label!r} that could be found, and this needs it.", *doubts])
+            )
+
+    def require_digit_tokens(self, purpose: str) -> None:
+        if not self.layout.has_digit_tokens:
+            raise DoesNotApply(f"{purpose} needs a token for each digit, with a before b, and {self.name} has none.")
 
     def batches(self, count: int, logit_positions: int = 1) -> Iterator[slice]:
         anatomy, length = self.anatomy, self.layout.length
         widest = max(anatomy.mlp_width, anatomy.width, anatomy.heads * (length + anatomy.prefix_length))
-        activations = _BATCH_NUMBERS["cpu" if self._device == "cpu" else "accelerator"] // (length * widest)
+        activations = _BATCH_NUMBERS["cpu" if self.device.type == "cpu" else "accelerator"] // (length * widest)
         size = max(1, min(activations, _BATCH_LOGITS // (max(1, logit_positions) * anatomy.vocabulary)))
         is_slow = self.budget.per_sample < sampling.MAX_PROBLEMS and count > size
         for start in range(0, count, size):
@@ -284,19 +297,16 @@ class _Recorder:
             network.require(site)
         self._positions, self._count = slice(None) if at is None else list(at), count
         self._kept: dict[Site, Activation] = {}
-        self._filled = dict.fromkeys(sites, 0)
-        self.taps = [self._tap(site) for site in self._filled]
+        self._sites = list(dict.fromkeys(sites))
 
-    def _tap(self, site: Site) -> Tap:
-        def keep(activation: Activation) -> None:
-            wanted, start = site.select(activation)[:, self._positions], self._filled[site]
-            if not start:
-                self._kept[site] = wanted.new_empty(self._count, *wanted.shape[1:])
-            self._kept[site][start : start + len(wanted)] = wanted
-            self._filled[site] += len(wanted)
+    def taps(self, rows: slice) -> list[Tap]:
+        def keep(site: Site, activation: Activation) -> None:
+            wanted = site.select(activation)[:, self._positions]
+            if site not in self._kept:
+                self._kept[site] = torch.empty(self._count, *wanted.shape[1:], dtype=torch.float32, device="cpu")
+            self._kept[site][rows] = brought_back(wanted)
 
-        return Tap(site.whole, keep)
+        return [Tap(site.whole, partial(keep, site)) for site in self._sites]
 
     def activations(self) -> dict[Site, Activation]:
-        assert all(filled == self._count for filled in self._filled.values())
-        return {site: self._kept[site] for site in self._filled}
+        return {site: self._kept[site] for site in self._sites}

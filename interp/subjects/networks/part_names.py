@@ -17,7 +17,7 @@ from interp.task.encoded import Shown
 MAX_NEURONS = 256  # that are patched or probed one by one
 
 _PART = re.compile(
-    r"(?:l(?P<layer>\d+))?(?:h(?P<head>\d+)|(?P<mlp>mlp)|(?P<neurons>n(?P<neuron>\d+)?))?(?:@(?P<position>\d+))?/?"
+    r"(?:l(?P<layer>\d+))?(?:(?P<heads>h(?P<head>\d+)?)|(?P<mlp>mlp)|(?P<neurons>n(?P<neuron>\d+)?))?(?:@(?P<position>\d+))?/?"
     r"(?P<links>future|column(?P<column>\d+)|(?P<queries>\d+(?:,\d+)*)to(?P<keys>\d+(?:,\d+)*))?"
 )
 
@@ -63,7 +63,8 @@ def read_part(network: Network, part: str) -> Iterator[NamedSite | NamedLinks]:
     ):
         raise InputError(
             f"Cannot read the part {shorten(part)!r}. Write a head (L0H1), an MLP (L0MLP, or MLP for all), a neuron "
-            "(L0N5), a layer (L1), one of those at one position (L0H1@8), pos, or attention edges: future, column1, "
+            "(L0N5), a layer (L1), its heads (L1H), one of those at one position (L0H1@8), pos, or attention edges: "
+            "future, column1, "
             "8to1,5, or those of one head as L0H1/column1."
         )
     layers = _chosen("The layer", match["layer"], anatomy.layers)
@@ -71,6 +72,12 @@ def read_part(network: Network, part: str) -> Iterator[NamedSite | NamedLinks]:
     for group, kind, name in (("mlp", Kind.MLP, "MLPs"), ("neurons", Kind.NEURON, "neurons")):
         if match[group] and kind not in anatomy.kinds:
             raise InputError(f"There is no part {part}: no {name} were found in this model. Choose a head instead.")
+    is_a_layer = not any(match[group] for group in ("heads", "mlp", "neurons", "links"))
+    if is_a_layer and not anatomy.has_whole_layers:
+        raise InputError(
+            f"Cannot cut {part}: the layers of {network.name} may hold parts that were not found, such as their MLPs, "
+            f"and those would be left in. To cut a layer's heads alone, write L{layers[0]}H."
+        )
     position = _index("A position", match["position"], network.layout.length - 1) if match["position"] else None
     for layer in layers:
         if match["links"]:
@@ -81,7 +88,7 @@ def read_part(network: Network, part: str) -> Iterator[NamedSite | NamedLinks]:
         else:
             if not match["mlp"]:
                 yield NamedSite(Site(Kind.HEAD, layer, None if match["head"] is None else heads[0]), position)
-            if match["head"] is None and Kind.MLP in anatomy.kinds:
+            if not match["heads"] and Kind.MLP in anatomy.kinds:
                 yield NamedSite(Site(Kind.MLP, layer), position)
 
 

@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -57,19 +58,25 @@ class PlainAdapter(Adapter):
     layout: Layout
     weights: Weights
     anatomy: Anatomy
+    device: torch.device = torch.device("cpu")
+
+    @cached_property
+    @torch.inference_mode(False)
+    def _placed(self) -> Weights:
+        return {name: weight.to(self.device) for name, weight in self.weights.items()}
 
     def forward(self, asked: Pass) -> Float[Tensor, "problem position token"] | None:
         tap, stream = _Taps(asked.taps), asked.stream
         if stream is None:
-            stream = F.embedding(asked.tokens, self.weights["embed.W_E"])
+            stream = F.embedding(asked.tokens, self._placed["embed.W_E"])
             if self.spec.hint != "none":
                 stream = stream + embed_labels(
-                    self.weights[HINT], hints.labels(self.spec.hint, self.layout, asked.tokens)
+                    self._placed[HINT], hints.labels(self.spec.hint, self.layout, asked.tokens)
                 )
             stream = tap(Kind.TOKEN_EMBEDDING, None, stream)
             if Kind.POSITION_EMBEDDING in self.anatomy.kinds:
-                learned = self.weights.get("pos_embed.W_pos")
-                positions = torch.zeros(()) if learned is None else learned[: stream.shape[1]]
+                learned = self._placed.get("pos_embed.W_pos")
+                positions = stream.new_zeros(()) if learned is None else learned[: stream.shape[1]]
                 stream = stream + tap(Kind.POSITION_EMBEDDING, None, positions.expand_as(stream))
             stream = tap(Kind.INPUT, None, stream)
 
@@ -91,7 +98,7 @@ class PlainAdapter(Adapter):
             return self._unembed(stream[:, at])
         scale = tap(Kind.FINAL_SCALE, None, (stream.var(-1, correction=0, keepdim=True) + LAYERNORM_EPS).sqrt(), first)
         readout = self.readout()
-        return (stream / scale)[:, at] @ readout.matrix + readout.bias
+        return (stream / scale)[:, at] @ readout.matrix.to(stream) + readout.bias.to(stream)
 
     def _attention(self, layer: int, stream: Stream, tap: _Taps, first: int) -> Stream:
         """Its output at the positions from `first` on."""
@@ -99,10 +106,10 @@ class PlainAdapter(Adapter):
         normed = self._norm(f"blocks.{layer}.ln1", stream)
 
         def project(kind: Kind, letter: str, first: int = 0) -> Float[Tensor, "problem head position d_head"]:
-            matrix = rearrange(self.weights[f"{prefix}.W_{letter}"], "head model d -> model (head d)")
+            matrix = rearrange(self._placed[f"{prefix}.W_{letter}"], "head model d -> model (head d)")
             by_head = (normed[:, first:].contiguous() @ matrix).unflatten(-1, (spec.heads, -1))
             if spec.attention_bias:
-                by_head = by_head + self.weights[f"{prefix}.b_{letter}"]
+                by_head = by_head + self._placed[f"{prefix}.b_{letter}"]
             return tap(kind, layer, by_head, first).transpose(1, 2)
 
         queries, keys, values = project(Kind.QUERY, "Q", first), project(Kind.KEY, "K"), project(Kind.VALUE, "V")
@@ -113,18 +120,18 @@ class PlainAdapter(Adapter):
         pattern = tap(Kind.PATTERN, layer, _softmax(scores), first)
         mixed = tap(Kind.HEAD, layer, (pattern.transpose(1, 2) @ values).transpose(1, 2), first)
         return F.linear(
-            mixed.flatten(2), self.weights[f"{prefix}.W_O"].flatten(0, 1).T, self.weights.get(f"{prefix}.b_O")
+            mixed.flatten(2), self._placed[f"{prefix}.W_O"].flatten(0, 1).T, self._placed.get(f"{prefix}.b_O")
         )
 
     def _score_bias(self, attention: str, length: int) -> Float[Tensor, "*head query key"]:
-        mask = torch.full((length, length), -torch.inf if self.anatomy.causal else 0.0).triu(1)
-        bias = score_bias(self.spec, self.layout, length, self.weights.get(f"{attention}.b_columns"), "cpu")
+        mask = torch.full((length, length), -torch.inf if self.anatomy.causal else 0.0, device=self.device).triu(1)
+        bias = score_bias(self.spec, self.layout, length, self._placed.get(f"{attention}.b_columns"), self.device)
         return mask if bias is None else mask + bias
 
     def _mlp(self, layer: int, stream: Stream, tap: _Taps, first: int) -> Stream:
         def linear(vectors: Tensor, end: str) -> Tensor:
             prefix = f"blocks.{layer}.mlp"
-            return F.linear(vectors, self.weights[f"{prefix}.W_{end}"].T, self.weights[f"{prefix}.b_{end}"])
+            return F.linear(vectors, self._placed[f"{prefix}.W_{end}"].T, self._placed[f"{prefix}.b_{end}"])
 
         hidden = _ACTIVATIONS[self.spec.activation](linear(self._norm(f"blocks.{layer}.ln2", stream), "in"))
         return linear(tap(Kind.NEURON, layer, hidden, first), "out")
@@ -133,12 +140,11 @@ class PlainAdapter(Adapter):
         if not self.spec.layernorm:
             return stream
         return F.layer_norm(
-            stream, stream.shape[-1:], self.weights[f"{name}.w"], self.weights[f"{name}.b"], LAYERNORM_EPS
+            stream, stream.shape[-1:], self._placed[f"{name}.w"], self._placed[f"{name}.b"], LAYERNORM_EPS
         )
 
-    @property
-    def _unembedding(self) -> Float[Tensor, "d_model token"]:
-        return self.weights["embed.W_E"].T if self.spec.tied else self.weights["unembed.W_U"]
+    def _unembedding(self, weights: Weights) -> Float[Tensor, "d_model token"]:
+        return weights["embed.W_E"].T if self.spec.tied else weights["unembed.W_U"]
 
     def token_embeddings(self) -> Float[Tensor, "token d_model"]:
         return self.weights["embed.W_E"]
@@ -150,10 +156,10 @@ class PlainAdapter(Adapter):
         return mixed @ self.weights[f"blocks.{head.layer}.attn.W_O"][head.head]
 
     def _unembed(self, stream: Stream) -> Float[Tensor, "problem position token"]:
-        return self._norm("ln_final", stream) @ self._unembedding
+        return self._norm("ln_final", stream) @ self._unembedding(self._placed)
 
     def readout(self) -> Readout:
-        matrix, bias = self._unembedding, torch.zeros(self.anatomy.vocabulary)
+        matrix, bias = self._unembedding(self.weights), torch.zeros(self.anatomy.vocabulary)
         if self.spec.layernorm:
             matrix, bias = self.weights["ln_final.w"][:, None] * matrix, self.weights["ln_final.b"] @ matrix
             matrix = matrix - matrix.mean(0)  # Centring the stream is centring what reads it.

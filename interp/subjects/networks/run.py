@@ -21,7 +21,7 @@ from interp.subjects.networks.models import LiveNetwork, SpecNetwork
 from interp.subjects.networks.network import Network
 from interp.task.problems import Problems
 from interp.task.sampling import without_repeats
-from interp.training import batches
+from interp.training import batches, cost
 
 _LARGEST_ACTIVATION = 1e15  # whose square float32 can still sum
 
@@ -76,7 +76,7 @@ class Run(SpecNetwork):
         """The weights from just before a run diverged are finite, but their products need not be."""
         sizes: list[float] = []
         taps = [Tap(site, lambda stream: sizes.append(stream.abs().max().item())) for site in self.anatomy.stream]
-        logits = self._stored.forward(Pass(self.encode(self.sample(16)).tokens, taps, at=None))
+        logits = self._stored.forward(Pass(self.encode(self.sample(16)).tokens.to(self._device), taps, at=None))
         assert logits is not None
         return not all(size < _LARGEST_ACTIVATION for size in (*sizes, logits.abs().max().item()))
 
@@ -117,7 +117,7 @@ class Run(SpecNetwork):
 
     def with_weights(self, weights: Weights) -> Network:
         """Another model of this run's spec."""
-        other = SpecNetwork(self.name, self._own_layout, self.spec.model, weights, "auto", "cpu", self.spec.seed)
+        other = SpecNetwork(self.name, self._own_layout, self.spec.model, weights, "auto", self._device, self.spec.seed)
         return other.at_length(self.digits)
 
     def untrained(self) -> Network:
@@ -149,10 +149,11 @@ class Run(SpecNetwork):
 def open_run(
     path: Path, step: int | None = None, engine: str = "auto", device: str = "cpu", edits: Sequence[CodeEdit] = ()
 ) -> Network:
-    """A trained run, or an imported model, which always runs on the hooked engine on the CPU."""
+    """A trained run, or an imported model, which always runs on the hooked engine."""
     folder = RunFolder(path)
     record = folder.read_record()
-    device = machine.find_device(device)
+    is_small = record.trained is not None and not cost.is_worth_a_gpu(record.trained.spec)
+    device = machine.find_device(device, prefer_cpu=is_small)
     machine.keep_freed_memory()
     if record.trained:
         trained = record.trained.replace(spec=record.trained.spec.with_functions(edits, str(path)))
@@ -166,4 +167,4 @@ def open_run(
     weights = folder.read_weights({name: tuple(weight.shape) for name, weight in model.named_parameters()})
     if "pos_embed.W_pos" in weights and not weights["pos_embed.W_pos"].any():
         del weights["pos_embed.W_pos"]  # This is how a model without position embeddings is stored.
-    return LiveNetwork(record.name, record.layout, hooked.with_weights(model, weights))
+    return LiveNetwork(record.name, record.layout, hooked.placed(hooked.with_weights(model, weights), device))

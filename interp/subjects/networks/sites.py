@@ -61,6 +61,17 @@ class Site:
         return whole if self.head is None else whole[:, :, self.head]
 
 
+OF_HEADS = frozenset({Kind.SCORES, Kind.PATTERN, Kind.VALUE, Kind.HEAD})
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Sites that were left out of a module, since they failed a check."""
+
+    kinds: frozenset[Kind]
+    why: str
+
+
 @dataclass(frozen=True)
 class Anatomy:
     """A network's sizes, and the kinds of site that it has."""
@@ -75,6 +86,8 @@ class Anatomy:
     kinds: frozenset[Kind]
     can_lift_mask: bool = True
     prefix_length: int = 0  # of a cached prompt, which heads also attend to, and which no site shows
+    has_whole_layers: bool = True  # whether a layer is known to hold nothing but its heads and its MLP, if it has one
+    doubts: tuple[Doubt, ...] = ()
 
     def has(self, site: Site) -> bool:
         heads = self.key_heads if site.kind in (Kind.KEY, Kind.VALUE) else self.heads

@@ -1,86 +1,223 @@
+import re
+
 import pytest
+import safetensors.torch
+import tiny_language_models as tiny
 import torch
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+from tiny_language_models import LLAMA, PROMPT, SIZES
+from transformers import AutoModelForCausalLM, AutoTokenizer, T5Config
 
 import interp
 from interp import InputError
+from interp.errors import DoesNotApply
 from interp.subjects.networks.sites import Kind, Site
 
 pytestmark = pytest.mark.xdist_group("language")
-PROMPT = "sum:{a}+{b}="
+WITH_MLP = SIZES | {"intermediate_size": 64}
 
 
-def build(folder, pieces, split, steps):
-    """A tiny language model, trained on two-digit sums and saved as Hugging Face saves them."""
-    core = Tokenizer(models.WordLevel({piece: number for number, piece in enumerate(pieces)}, unk_token="\n"))
-    core.pre_tokenizer, core.decoder = pre_tokenizers.Split(Regex(split), "isolated"), decoders.Fuse()
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, pad_token="\n")
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
-    model = LlamaForCausalLM(LlamaConfig(vocab_size=len(pieces), num_hidden_layers=2, **sizes))
-    optimiser = torch.optim.AdamW(model.parameters(), lr=5e-3, betas=(0.9, 0.98))
-    for _ in range(steps):
-        texts = [PROMPT.format(a=a, b=b) + f"{a + b}\n" for a, b in torch.randint(100, (64, 2)).tolist()]
-        tokens = tokenizer(texts, padding=True, return_tensors="pt").input_ids
-        optimiser.zero_grad()
-        model(tokens, labels=tokens).loss.backward()
-        optimiser.step()
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder
+def load(folder, prompt=PROMPT, **options):
+    adder = interp.load_pretrained(folder, digits=2, prompt=prompt, **options)
+    adder.budget.per_sample = 300  # as a real model's is
+    return adder
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("digits"), list("\nsum:+=0123456789"), r"[\s\S]", 400)
+def by_digit(tmp_path_factory):
+    return tiny.saved(tmp_path_factory.mktemp("digits"), steps=300)
+
+
+@pytest.fixture(scope="module")
+def by_number(tmp_path_factory):
+    return tiny.saved(tmp_path_factory.mktemp("numbers"), tokenizer=tiny.whole_numbers(), steps=500)
+
+
+@pytest.fixture(params=["by_digit", "by_number"])
+def folder(request):
+    return request.getfixturevalue(request.param)
 
 
 def test_its_answers_are_those_that_it_generates(folder):
     model, tokenizer = AutoModelForCausalLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
-    pairs = [(a, b) for a in (3, 27, 58, 99) for b in (0, 6, 41, 85)]
-    own = []
+    pairs, own = [(a, b) for a in (3, 27, 58, 99) for b in (0, 6, 41, 85)], []
     for a, b in pairs:
         tokens = tokenizer(PROMPT.format(a=a, b=b), return_tensors="pt").input_ids
-        written = model.generate(tokens, max_new_tokens=5, do_sample=False, eos_token_id=0, pad_token_id=0)
+        written = model.generate(tokens, max_new_tokens=6, do_sample=False)
         own.append(int(tokenizer.decode(written[0, tokens.shape[1] :]).split()[0]))
-    adder = interp.load_pretrained(folder, digits=2, prompt=PROMPT)
-    assert [
-        int(answer) for answer in interp.predict(adder, [f"{a}+{b}" for a, b in pairs]).table["free_running"]
-    ] == own
+    table = interp.predict(load(folder), pairs).table
+    assert [int(answer) for answer in table["free_running"]] == own
+    assert (table["teacher_forced"] == table["sum"])[table["correct"]].all()
 
 
-def test_patterns_after_the_cached_prompt_are_its_own(folder):
+def test_patterns_after_the_cached_prompt_are_its_own_and_are_labelled_with_text(folder):
     model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
-    tokens = AutoTokenizer.from_pretrained(folder)("sum:23+45=6", return_tensors="pt").input_ids
-    own = model(tokens, output_attentions=True).attentions[1][..., 4:, 4:]
-    adder, site = interp.load_pretrained(folder, digits=2, prompt=PROMPT), Site(Kind.PATTERN, 1)
-    found = adder.read(adder.encode(adder.parse(["23+45"])), [site])[site]
-    torch.testing.assert_close(found.transpose(1, 2), own, atol=1e-5, rtol=0)
+    tokens = AutoTokenizer.from_pretrained(folder)("sum: 23 + 45 = 68", return_tensors="pt").input_ids[:, :-1]
+    found = interp.attention_map(load(folder), "23+45")
+    shown = len(found.tokens)
+    own = torch.stack(model(tokens, output_attentions=True).attentions)[:, 0, :, -shown:, -shown:]
+    torch.testing.assert_close(torch.tensor(found.patterns), own, atol=1e-3, rtol=0)
+    assert "".join(found.tokens) in ("23+45=", "23␣+␣45␣=␣6")
 
 
 @pytest.mark.parametrize(
     ("command", "key"),
-    [("attention-map", "alignment"), ("probe", "probes"), ("patch", "activations"), ("explain", "cause")],
+    [
+        *[("attention-map", "alignment"), ("probe", "probes"), ("patch", "activations")],
+        *[("explain", "cause"), ("neurons", "spectrum")],
+    ],
 )
-def test_commands_take_it(cli, folder, command, key):
+def test_commands_take_it(cli, folder, monkeypatch, command, key):
+    monkeypatch.setattr("interp.subjects.networks.modules.network._USUAL_WORK", 0)
     assert cli(command, f"hf:{folder}", "--digits", 2, "--prompt", PROMPT, "--json").json[key]
 
 
-def test_tokens_of_several_digits_leave_behaviour_only(tmp_path):
-    pieces = [*"\nsum:+=", *map(str, range(200))]
-    adder = interp.load_pretrained(build(tmp_path, pieces, r"\d+|[\s\S]", 30), digits=2, prompt=PROMPT)
-    assert interp.explain(adder, problems=300).cause != "none"
-    with pytest.raises(InputError, match="a token for each digit"):
+def test_a_report_on_tokens_of_several_digits_says_what_needs_a_token_for_each(by_number, tmp_path):
+    adder = load(by_number)
+    for analysis in (interp.circuit, interp.swap_direction):
+        with pytest.raises(DoesNotApply, match="a token for each digit"):
+            analysis(adder)
+    interp.write_report(adder, tmp_path / "report.html")
+    assert "Probes and their controls" in (tmp_path / "report.html").read_text()
+
+
+def test_the_lens_and_a_lesion_score_whole_tokens(by_number):
+    adder = load(by_number)
+    problems = adder.sample(200)
+    right = adder.solves(problems).double().mean().item()
+    assert right > 0.05
+    assert interp.logit_lens(adder, problems=200).lens[-1]["accuracy"] == pytest.approx(right, abs=0.02)
+    assert interp.scale(adder, "L0", factors=[0], problems=problems.texts()).table["accuracy"].tolist() == [
+        pytest.approx(0, abs=0.04),
+        pytest.approx(right, abs=0.02),
+    ]
+
+
+@torch.no_grad()
+def test_neurons_finds_the_periods_that_were_planted_in_number_embeddings(tmp_path):
+    adder = load(tiny.saved(tmp_path, tokenizer=tiny.whole_numbers()))
+    assert interp.neurons(adder).periods == []
+    angles = 2 * torch.pi * torch.arange(200)
+    adder.model.get_input_embeddings().weight[-200:, :2] += torch.stack(
+        [(angles / 5).sin() / 5, (angles / 20).cos() / 10], 1
+    )
+    assert interp.neurons(adder).periods == [5, 20]
+
+
+@pytest.mark.parametrize("prompt", [PROMPT, "sum: {b} + {a} ="])
+def test_an_answer_is_never_cut_short_by_the_digits_given_at_load(tmp_path, prompt):
+    adder = load(tiny.scripted(tmp_path), prompt)
+    assert interp.predict(adder, "123456789+111111111").predictions[0]["correct"]
+    assert interp.lengths(adder, up_to=8, problems=10).holds_up_to == 8
+
+
+def test_lengths_gives_a_result_when_a_length_fails(tmp_path):
+    assert interp.lengths(load(tiny.scripted(tmp_path, holds=3)), up_to=4, problems=20).failure["digits"] == 4
+
+
+@pytest.mark.parametrize("tokenizer", [tiny.tokenizer_of, tiny.sentencepiece])
+def test_a_harmless_lesion_is_harmless_whatever_the_decoder_does_to_spaces(tmp_path, tokenizer):
+    adder = load(tiny.scripted(tmp_path, tokenizer()))
+    assert interp.evaluate(adder, problems=40).teacher_forced == 1
+    assert interp.evaluate(interp.lesion(adder, "L0H0"), problems=40).free_running == 1
+
+
+def test_a_chat_model_is_asked_in_its_template_and_is_not_opened_if_words_come_first(tmp_path):
+    tokenizer = tiny.tokenizer_of()
+    with pytest.raises(InputError, match="no chat template"):
+        load(tiny.scripted(tmp_path / "plain"), chat=True)
+    tokenizer.chat_template = "{% for turn in messages %}<s>{{ turn.content }} ={% endfor %}"
+    bare, wordy = (
+        load(tiny.scripted(tmp_path / name, tokenizer, reply), "{a} + {b}", chat=True)
+        for name, reply in {"bare": "{}", "wordy": "sum: {}"}.items()
+    )
+    assert interp.evaluate(interp.lesion(bare, "L0H0"), problems=20).free_running == 1
+    assert interp.evaluate(wordy, problems=20).free_running == 1
+    with pytest.raises(InputError, match="something else before its answer"):
+        interp.lesion(wordy, "L0H0")
+
+
+def test_missing_weights_are_refused_by_name(tmp_path):
+    path = tiny.saved(tmp_path) / "model.safetensors"
+    kept = {name: weight.clone() for name, weight in safetensors.torch.load_file(path).items() if ".1.mlp" not in name}
+    safetensors.torch.save_file(kept, path, {"format": "pt"})
+    with pytest.raises(InputError, match=r"lacks 3 .* model\.layers\.1\.mlp"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        *[("llama", LLAMA), ("gpt2", SIZES), ("gpt_neox", WITH_MLP), ("phi", WITH_MLP), ("falcon", SIZES)],
+        *[("gptj", SIZES | {"rotary_dim": 4}), ("opt", SIZES | {"ffn_dim": 64, "word_embed_proj_dim": 32})],
+        ("bloom", SIZES),
+    ],
+)
+@torch.no_grad()
+def test_a_layer_is_cut_with_its_mlp(tmp_path, kind, sizes):
+    adder = load(tiny.saved(tmp_path, kind, **sizes))
+    lesioned, tokens = interp.lesion(adder, "L1"), adder.tokens("23+45")
+    before, whole = lesioned.logits(tokens), adder.logits(tokens)
+    for name, weight in adder.model.named_parameters():
+        if re.search(r"\.1\.(mlp|fc\d)\.", name):
+            weight.normal_()
+    assert torch.equal(lesioned.logits(tokens), before)
+    assert not torch.allclose(adder.logits(tokens), whole, atol=1e-2)
+
+
+def test_a_prompt_longer_than_the_sliding_window_opens(tmp_path):
+    adder, site = load(tiny.saved(tmp_path, "mistral", sliding_window=16, **LLAMA), prompt=None), Site(Kind.PATTERN, 1)
+    text = "24 + 53 = 77\n37 + 45 = 82\n23 + 45 = 6"
+    model = AutoModelForCausalLM.from_pretrained(tmp_path, attn_implementation="eager")
+    own = model(tiny.tokenizer_of()(text, return_tensors="pt").input_ids, output_attentions=True).attentions[1]
+    found = adder.read(adder.encode(adder.parse(["23+45"])), [site])[site].transpose(1, 2)
+    torch.testing.assert_close(found, own[..., -11:, -11:], atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        ("openai-gpt", SIZES),
+        ("gpt_oss", LLAMA | {"num_local_experts": 2, "num_experts_per_tok": 1, "head_dim": 8}),
+        ("falcon_h1", LLAMA | {"mamba_d_ssm": 32, "mamba_n_heads": 4, "mamba_d_state": 8, "mamba_chunk_size": 8}),
+    ],
+)
+def test_an_unusual_family_is_judged_and_says_why_it_is_not_opened(tmp_path, kind, sizes):
+    adder = load(tiny.saved(tmp_path, kind, **sizes))
+    assert interp.evaluate(adder, problems=20).problems == 20
+    with pytest.raises(InputError, match="cannot be opened, since"):
         interp.attention_map(adder)
 
 
-def test_bad_input_names_its_cause(cli, folder, tmp_path):
+def test_dtype_is_the_models_own(by_digit):
+    whole, half = load(by_digit), load(by_digit, dtype="BFloat16")
+    assert half.model.dtype == torch.bfloat16
+    maps = [torch.tensor(interp.attention_map(adder, "23+45").patterns) for adder in (whole, half)]
+    torch.testing.assert_close(*maps, atol=0.1, rtol=0)
+
+
+def test_bad_input_names_its_cause(cli, by_digit, tmp_path):
+    T5Config().save_pretrained(tmp_path / "t5")
+    for kind, sizes in {"gpt2": SIZES, "gpt_neox": WITH_MLP, "llama": LLAMA}.items():
+        for file in tiny.saved(tmp_path / kind, kind, **sizes).glob("token*"):
+            file.unlink()
     for arguments, cause in [
-        ([f"hf:{folder}"], "--digits"),
-        ([f"hf:{folder}", "--digits", 2, "--prompt", "{a}+"], "{b}"),
-        ([f"hf:{tmp_path}", "--digits", 2], "Cannot load"),
+        ([by_digit, "--prompt", "{a}+"], "{b}"),
+        ([by_digit, "--dtype", "int8"], "bfloat16"),
+        ([by_digit, "--device", "cuda:99"], "cuda:99"),
+        ([tmp_path], "Cannot load"),
+        ([tmp_path / "t5"], "interp.explain(add"),
+        *(([tmp_path / kind], "no tokenizer") for kind in ("gpt2", "gpt_neox", "llama")),
     ]:
-        ended = cli("explain", *arguments)
+        ended = cli("explain", f"hf:{arguments[0]}", "--digits", 2, *arguments[1:])
         assert ended.status == 2
-        assert cause in ended.err
+        assert cause in " ".join(ended.err.split())
+    assert "--digits" in cli("explain", f"hf:{by_digit}").err
+
+
+def test_a_published_model_has_the_published_periods():
+    try:
+        adder = interp.load_pretrained("distilbert/distilgpt2", digits=2, revision="main")
+    except InputError as error:
+        pytest.skip(f"needs a download: {error}")
+    assert {2, 5, 10} <= set(interp.neurons(adder).periods)
+    assert interp.attention_map(adder, "23+45").tokens == ["23", "+", "45", "="]

@@ -12,8 +12,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 Heads = Float[Tensor, "problem head position d_head"]
-# From the scores and the values to the mixed values.
-Attend = Callable[[Float[Tensor, "problem head query key"], Heads], Heads]
+Scores = Float[Tensor, "problem head query key"]
+# From the scores and the values to the mixed values and the pattern.
+Attend = Callable[[Scores, Heads], tuple[Heads, Scores]]
 
 _MULTI_HEAD = inspect.signature(F.multi_head_attention_forward)
 
@@ -22,6 +23,12 @@ def _masked(scores: Tensor, mask: Tensor | None, true_allows: bool) -> Tensor:
     if mask is None:
         return scores
     return scores.masked_fill(mask != true_allows, -torch.inf) if mask.dtype == torch.bool else scores + mask
+
+
+def _products(query: Heads, key: Heads) -> Scores:
+    """Like the fused forms, it works in float32 at least. In float16 these can overflow."""
+    dtype = torch.promote_types(query.dtype, torch.float32)
+    return query.to(dtype) @ key.to(dtype).mT
 
 
 def scaled_dot_product(
@@ -37,13 +44,13 @@ def scaled_dot_product(
 ) -> Tensor:
     if enable_gqa:
         key, value = (shared.repeat_interleave(query.shape[1] // shared.shape[1], dim=1) for shared in (key, value))
-    scores = _masked(query @ key.mT * (scale or 1 / math.sqrt(query.shape[-1])), attn_mask, true_allows=True)
+    scores = _masked(_products(query, key) * (scale or 1 / math.sqrt(query.shape[-1])), attn_mask, true_allows=True)
     if is_causal:
         scores = _masked(scores, torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril(), True)
-    return attend(scores, value)
+    return attend(scores, value)[0]
 
 
-def multi_head(attend: Attend, *args: Any, **kwargs: Any) -> tuple[Tensor, None] | None:
+def multi_head(attend: Attend, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor | None] | None:
     """What `nn.MultiheadAttention` calls. None for its rare options, which add keys of their own."""
     bound = _MULTI_HEAD.bind(*args, **kwargs)
     bound.apply_defaults()
@@ -51,20 +58,26 @@ def multi_head(attend: Attend, *args: Any, **kwargs: Any) -> tuple[Tensor, None]
     if given["bias_k"] is not None or given["add_zero_attn"] or given["static_k"] is not None:
         return None
     if given["use_separate_proj_weight"]:
-        weights = [given[f"{letter}_proj_weight"] for letter in "qkv"]
+        matrices = [given[f"{letter}_proj_weight"] for letter in "qkv"]
     else:
-        weights = given["in_proj_weight"].chunk(3)
+        matrices = given["in_proj_weight"].chunk(3)
     biases = [None] * 3 if given["in_proj_bias"] is None else given["in_proj_bias"].chunk(3)
     query, key, value = (
         rearrange(
             F.linear(given[name], weight, bias), "position b (head d) -> b head position d", head=given["num_heads"]
         )
-        for name, weight, bias in zip(("query", "key", "value"), weights, biases, strict=True)
+        for name, weight, bias in zip(("query", "key", "value"), matrices, biases, strict=True)
     )
-    scores, mask, padding = query @ key.mT / math.sqrt(query.shape[-1]), given["attn_mask"], given["key_padding_mask"]
+    scores, mask, padding = (
+        _products(query, key) / math.sqrt(query.shape[-1]),
+        given["attn_mask"],
+        given["key_padding_mask"],
+    )
     scores = _masked(
         scores, mask.view(scores.shape) if mask is not None and mask.dim() == 3 else mask, true_allows=False
     )
     scores = _masked(scores, None if padding is None else padding[:, None, None], true_allows=False)
-    mixed = rearrange(attend(scores, value), "b head position d -> position b (head d)")
-    return F.linear(mixed, given["out_proj_weight"], given["out_proj_bias"]), None
+    mixed, pattern = attend(scores, value)
+    mixed = rearrange(mixed, "b head position d -> position b (head d)")
+    weights = (pattern.mean(1) if given["average_attn_weights"] else pattern) if given["need_weights"] else None
+    return F.linear(mixed, given["out_proj_weight"], given["out_proj_bias"]), weights

@@ -1,7 +1,9 @@
 """A plain torch module, as a network."""
 
-import copy
+import inspect
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch.nn import Module
@@ -10,12 +12,21 @@ from interp.errors import InputError, shorten
 from interp.subjects.budget import Budget
 from interp.subjects.networks.adapter import Adapter
 from interp.subjects.networks.changes import Fingerprint, module_fingerprint
-from interp.subjects.networks.modules.adapter import Call, ModuleAdapter, Named, plain_call
+from interp.subjects.networks.modules.adapter import Call, ModuleAdapter, Watched, plain_call
+from interp.subjects.networks.modules.shuffling import shuffled_copy
+from interp.subjects.networks.modules.survey import Look, survey
+from interp.subjects.networks.modules.wiring import Named, Wiring
 from interp.subjects.networks.network import Network
 from interp.task import sampling
 from interp.task.layout import Layout
 from interp.task.problems import Problems
 
+_AS_A_FUNCTION = """It cannot be opened, but it can be judged as a function:
+
+    def add(a, b):
+        return ...  # Encode a and b, let the model write its answer, and return that as a number or as text.
+
+    interp.explain(add, digits=3)"""
 # A sample holds about this many weights times problems, unless a user asks for more: half a minute of one core.
 _USUAL_WORK, _LEAST_PROBLEMS = 6e10, 200
 
@@ -25,31 +36,48 @@ def budget_for(module: Module) -> Budget:
     return Budget(per_sample=max(_LEAST_PROBLEMS, int(_USUAL_WORK / weights)))
 
 
+class SiteWarning(UserWarning):
+    """Part of a module could not be read with certainty, and is left out."""
+
+
+def open_module(name: str, layout: Layout, module: Module, named: Named) -> "ModuleNetwork":
+    needed = [each for each in inspect.signature(module.forward).parameters.values() if _must_be_given(each)]
+    if len(needed) > 1 or getattr(getattr(module, "config", None), "is_encoder_decoder", False):
+        raise InputError(f"{name} takes more than one sequence of tokens, as an encoder-decoder does. {_AS_A_FUNCTION}")
+    network = ModuleNetwork(name, layout, surveyed(Watched(module, plain_call(module), Wiring(named)), layout))
+    for doubt in network.anatomy.doubts:
+        warnings.warn(f"{name}: {doubt.why}", SiteWarning, stacklevel=6)
+    return network
+
+
+def _must_be_given(parameter: inspect.Parameter) -> bool:
+    return parameter.default is parameter.empty and parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+
+
+def surveyed(watched: Watched, layout: Layout) -> ModuleAdapter:
+    if len(problems := sampling.for_layout(layout, 20, layout.has_usual_shape)) < 3:
+        raise InputError("The layout allows next to no problem of full length. Check its digits.")
+    examples = layout.inputs(problems)
+    try:
+        return survey(watched, examples)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"On the tokens {examples[0].tolist()}, the module raised {type(error).__name__}: "
+            f"{shorten(error, 200)}. Check the layout's digits and ids, and that it takes tokens alone."
+        ) from error
+
+
 class ModuleNetwork(Network):
     has_users_layout = True
 
     def __init__(
-        self,
-        name: str,
-        layout: Layout,
-        module: Module,
-        named: Named,
-        call_of: Callable[[Module], Call] = plain_call,
-        prefix: int = 0,
+        self, name: str, layout: Layout, adapter: ModuleAdapter, call_of: Callable[[Module], Call] = plain_call
     ) -> None:
-        examples = layout.inputs(sampling.uniform_among(layout.arithmetic, layout.digits, 20, layout.has_usual_shape))
-        try:
-            self._adapter = ModuleAdapter(module, call_of(module), examples, named, prefix)
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(
-                f"On the tokens {examples[0].tolist()}, the module raised {type(error).__name__}: "
-                f"{shorten(error, 200)}. Check the layout's digits and ids, and that it takes tokens alone."
-            ) from error
-        super().__init__(name, layout, self._adapter.anatomy)
-        self.config, self.budget = {}, budget_for(module)
-        self._opened_with, self._as_opened = (named, call_of, prefix), module_fingerprint(module)
+        super().__init__(name, layout, adapter.anatomy)
+        self._adapter, self._call_of = adapter, call_of
+        self.config, self.budget, self._as_opened = {}, budget_for(self.model), module_fingerprint(self.model)
         if max(layout.digit_tokens) >= self.anatomy.vocabulary:
             raise InputError(f"The module has logits for only {self.anatomy.vocabulary} tokens. Correct digit_tokens.")
 
@@ -78,12 +106,17 @@ class ModuleNetwork(Network):
 
     @property
     def model(self) -> Module:
-        return self._adapter.module
+        return self._adapter.watched.module
 
     @torch.no_grad()
     def untrained(self) -> Network:
-        """How it began is not known. A copy with each weight's entries shuffled has its scale, and nothing learned."""
-        shuffled, rng = copy.deepcopy(self.model), sampling.generator(0)
-        for weight in shuffled.parameters():
-            weight.copy_(weight.flatten()[torch.randperm(weight.numel(), generator=rng)].view_as(weight))
-        return ModuleNetwork("untrained", self.layout, shuffled, *self._opened_with)
+        twin = shuffled_copy(self.model)
+        watched = replace(self._adapter.watched, module=twin, call=self._call_of(twin))
+        used = Look.at(watched, self.encode(self.sample(2)).tokens.to(self.device)).watcher.seen.parameters
+        if not used or not used <= set(map(id, twin.parameters())):
+            raise InputError(
+                f"There is no untrained control for {self.name}, and a probe means nothing without one: it computes "
+                "with weights that are not parameters of its own, so they cannot be shuffled. Register each as an "
+                "nn.Parameter, or its module as a submodule."
+            )
+        return ModuleNetwork("untrained", self.layout, replace(self._adapter, watched=watched), self._call_of)

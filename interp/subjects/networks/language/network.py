@@ -1,0 +1,160 @@
+"""A language model as an adder, and as a network if it can be opened."""
+
+import time
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from jaxtyping import Bool
+from torch import Tensor
+
+from interp.errors import InputError, shorten
+from interp.subjects.functions import FunctionAdder
+from interp.subjects.ladder import Adder
+from interp.subjects.networks.language import loading
+from interp.subjects.networks.language.layouts import PromptLayout, Spelling, layout_for
+from interp.subjects.networks.language.prompts import Pair, Prompt, check_prompt
+from interp.subjects.networks.language.writer import Writer, cache_of, repeated
+from interp.subjects.networks.modules.adapter import Call, Logits, Watched
+from interp.subjects.networks.modules.network import ModuleNetwork, budget_for, surveyed
+from interp.subjects.networks.modules.wiring import Named, Wiring
+from interp.subjects.networks.sites import Kind
+from interp.task import sampling
+from interp.task.answers import Answers
+from interp.task.arithmetic import DECIMAL
+from interp.task.encoded import Tokens
+from interp.task.problems import Problems
+from interp.task.spec import TaskSpec
+
+_EXAMPLES, _EXAMPLES_ASKED = 40, 12
+_WORTH_AN_ESTIMATE = 5  # seconds
+# A near tie may fall either way in a low precision, so this share of the first tokens must agree, and not all.
+_LEAST_AGREEMENT = 0.75
+
+
+class CannotOpen(Exception):
+    """It completes "NAME cannot be opened, since"."""
+
+
+def load(
+    name: str, digits: int, prompt: str | None, device: str, dtype: str, revision: str | None, chat: bool
+) -> Adder:
+    digits = TaskSpec.parse({"digits": digits}).digits
+    check_prompt(prompt)
+    model, tokenizer = loading.fetch(name, device, dtype, revision)
+    examples = sampling.random_problems(DECIMAL, digits, _EXAMPLES, sampling.generator(0))
+    try:
+        writer = Writer(model, Prompt.of(tokenizer, prompt, digits, chat), examples.numbers())
+        start, pairs = time.perf_counter(), examples.numbers()[:_EXAMPLES_ASKED]
+        said = dict(zip(pairs, writer.texts(pairs), strict=True))
+    except (IndexError, RuntimeError) as error:
+        raise InputError(f"On its prompt, {name} raised {shorten(error, 200)!r}. Try a shorter --prompt.") from error
+    asked = TextAdder(Path(name).name + (f" at {revision}" if revision else ""), writer, digits)
+    sample = asked.budget.per_sample
+    if (
+        seconds := (time.perf_counter() - start) / len(pairs) * sample
+    ) > _WORTH_AN_ESTIMATE and sample < sampling.MAX_PROBLEMS:
+        warnings.warn(
+            f"{asked.name} takes up to {seconds:.0f} s for a sample of {sample:,} problems here. A verdict "
+            "takes some five samples' time, and patching and lesions some twenty.",
+            stacklevel=4,
+        )
+    try:
+        return _opened(asked, writer, examples, said)
+    except CannotOpen as reason:
+        asked.why_closed = (
+            f"{asked.name} cannot be opened, since {reason}. "
+            "explain, carry-breakdown, evaluate, predict, lengths and influence still work."
+        )
+        return asked
+
+
+def _opened(asked: "TextAdder", writer: Writer, examples: Problems, said: dict[Pair, str]) -> "LanguageNetwork":
+    if not writer.has_cache:
+        raise CannotOpen("it cannot go on from a cached prompt, as a plain transformer does")
+    if not getattr(writer.prompt.tokenizer, "is_fast", False):
+        raise CannotOpen("its tokenizer does not say which characters each token holds")
+    numbers = {pair: number for pair, text in said.items() if (number := writer.number_in(text, pair))}
+    spelling = Spelling(writer.prompt, writer.prefix, _gap(writer.prompt, [said[pair] for pair in numbers]))
+    if spelling.usual(asked.digits).places is None:
+        raise CannotOpen("its tokenizer joins the end of the prompt to the answer. End the prompt without a space")
+    layout, call_of = layout_for(spelling, asked.digits, examples), partial(_after_the_prefix, writer.prefix)
+    try:
+        adapter = surveyed(Watched(writer.model, call_of(writer.model), Wiring(Named(), len(writer.prefix))), layout)
+    except InputError:
+        raise CannotOpen("it does not give the same logits while it is watched") from None
+    if Kind.PATTERN not in adapter.anatomy.kinds:
+        raise CannotOpen("its attention is no plain softmax over the tokens")
+    network = LanguageNetwork(asked.name, layout, adapter, call_of)
+    network.asked = asked
+    _check_that_forcing_agrees(network, layout, numbers)
+    return network
+
+
+def _gap(prompt: Prompt, answers: Sequence[str]) -> str:
+    """If it never writes a number, its answer is taken to stand as b does."""
+    gaps = Counter(text[: len(text) - len(text.lstrip())] for text in answers)
+    needs_a_space = " {b}" in prompt.template and not prompt.template[-1].isspace()
+    return gaps.most_common(1)[0][0] if gaps else " " * needs_a_space
+
+
+def _check_that_forcing_agrees(network: "LanguageNetwork", layout: PromptLayout, numbers: dict[Pair, str]) -> None:
+    """Where the layout has the answer begin, the opened model must begin the number that it was seen to write."""
+    problems, agrees = Problems.of(list(numbers), network.digits, DECIMAL), []
+    for rows in layout.by_shape(problems):
+        encoded = layout.batch(problems[rows])
+        chosen = network.run(encoded, at=[encoded.positions.prompt_length - 1]).logits[:, 0].argmax(-1)
+        for pair, text in zip(problems[rows].numbers(), layout.labels(chosen), strict=True):
+            agrees.append(numbers[pair].startswith(text))
+    if sum(agrees) < _LEAST_AGREEMENT * len(agrees):
+        raise CannotOpen("it writes something else before its answer. Give a --prompt that the number follows at once")
+
+
+def _after_the_prefix(prefix: list[int], model: Any) -> Call:
+    """Only the logits from the first wanted position on are made."""
+    cache = cache_of(model, prefix)
+
+    def call(tokens: Tokens, at: Sequence[int] | None) -> Logits:
+        length = tokens.shape[1]
+        from_the_end = [position - length for position in (range(length) if at is None else at)]
+        output = model(tokens, cache=repeated(cache, len(tokens)), logits_to_keep=-min(from_the_end))
+        return output.logits[:, from_the_end]
+
+    return call
+
+
+class TextAdder(Adder):
+    """Its answer is the number in the text that it writes."""
+
+    def __init__(self, name: str, writer: Writer, digits: int) -> None:
+        def add(first: list[int], second: list[int]) -> list[str]:
+            pairs = list(zip(first, second, strict=True))
+            texts = zip(writer.texts(pairs), pairs, strict=True)
+            return [writer.number_in(text, pair) or f"text: {text}" for text, pair in texts]
+
+        self.name, self.digits, self.order = name, digits, "highest-first"
+        self.budget = budget_for(writer.model)
+        self._function = FunctionAdder(add, digits, batched=True)
+        self._function.batch_size = sampling.MAX_PROBLEMS // 10
+
+    def answer(self, problems: Problems) -> Answers:
+        answers = self._function.answer(problems)
+        if stop := self._function.stop:  # The answers so far are kept, so asking again goes on from there.
+            self._function.resume()
+            raise KeyboardInterrupt if stop.interrupted else InputError(stop.reason)
+        return answers
+
+
+class LanguageNetwork(ModuleNetwork):
+    has_users_layout = False
+    asked: TextAdder
+
+    def answer(self, problems: Problems) -> Answers:
+        return self.asked.answer(problems)
+
+    def solves(self, problems: Problems, forced: Answers | None = None) -> Bool[Tensor, "problem"]:
+        """Teacher forcing cannot tell whether it would have stopped."""
+        return self.answer(problems).correct(problems)

@@ -1,0 +1,108 @@
+"""A language model's greedy continuations of a prompt, and the number that each gives."""
+
+import copy
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from interp.progress import announce
+from interp.subjects.files.replies import candidates
+from interp.subjects.networks.language.prompts import Pair, Prompt
+from interp.task.encoded import Tokens
+
+_BATCH = 128
+_SPARE_TOKENS = 4  # beyond the sum's digits and commas: for a space, and to see a runaway answer
+_TOKENS_OF_A_REPLY = 40  # A chat model may put its answer in a sentence.
+_NUMBER = re.compile(r"\s*(\d{1,3}(?:,\d{3})+|\d+)")
+_MAY_GO_ON = re.compile(r"\s*(?:\d+(?:,\d*)*)?")
+
+
+def cache_of(model: Any, tokens: Sequence[int]) -> Any:
+    with torch.no_grad():
+        return model(torch.tensor([tokens], device=model.device), use_cache=True).cache if tokens else None
+
+
+def repeated(cache: Any, times: int) -> Any:
+    if cache is not None:
+        cache = copy.deepcopy(cache)
+        cache.batch_repeat_interleave(times)
+    return cache
+
+
+class Writer:
+    """The part of the prompt that every problem shares is run once, if the model can go on from its cache."""
+
+    def __init__(self, model: Any, prompt: Prompt, examples: Sequence[Pair]) -> None:
+        self.model, self.prompt = model, prompt
+        prompts = prompt.tokens([*examples, (0, 0)])
+        self.has_cache = _resumes(model, torch.tensor(prompts[:1], device=model.device))
+        self.prefix = list(os.path.commonprefix([tokens[:-1] for tokens in prompts])) if self.has_cache else []
+        self._cache = cache_of(model, self.prefix)
+        ends = getattr(model.generation_config, "eos_token_id", None)
+        self._ends = {prompt.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+
+    def texts(self, pairs: Sequence[Pair]) -> list[str]:
+        """Sums of one length take about as many turns, so they go together."""
+        prompts, groups = self.prompt.tokens(pairs), defaultdict(list)
+        for row in sorted(range(len(pairs)), key=lambda row: sum(pairs[row])):
+            groups[len(prompts[row]), prompts[row][: len(self.prefix)] == self.prefix].append(row)
+        texts: dict[int, str] = {}
+        for (_, shares_prefix), rows in groups.items():
+            for start in range(0, len(rows), _BATCH):
+                batch = rows[start : start + _BATCH]
+                digits = max(len(str(sum(pairs[row]))) for row in batch)
+                texts |= zip(batch, self._continue([prompts[row] for row in batch], shares_prefix, digits), strict=True)
+                announce("asking the model", len(texts), len(pairs))
+        return [texts[row] for row in range(len(pairs))]
+
+    def number_in(self, text: str, pair: Pair) -> str | None:
+        """The number that the text begins with. Of a chat's reply, its one number besides the question's."""
+        if not self.prompt.is_chat:
+            return match[1] if (match := _NUMBER.match(text)) else None
+        a, b = (str(operand).lstrip("0") for operand in pair)
+        found = candidates(text, a, b, ".") or []
+        return found[0] if len(found) == 1 else None
+
+    def _continue(self, prompts: list[list[int]], shares_prefix: bool, digits: int) -> list[str]:
+        skipped, is_chat = len(self.prefix) if shares_prefix else 0, self.prompt.is_chat
+        tokens = torch.tensor([prompt[skipped:] for prompt in prompts], device=self.model.device)
+        turns = self._choices(tokens, repeated(self._cache, len(tokens)) if skipped else None)
+        written, texts, writing = [list[int]() for _ in prompts], [""] * len(prompts), set(range(len(prompts)))
+        for _ in range(digits + digits // 3 + _SPARE_TOKENS + is_chat * (_TOKENS_OF_A_REPLY + 2 * digits)):
+            chosen = next(turns)
+            for row in list(writing):
+                if chosen[row] not in self._ends:
+                    written[row].append(chosen[row])
+                    texts[row] = self.prompt.continuation(prompts[row], written[row])
+                if chosen[row] in self._ends or not (is_chat or _MAY_GO_ON.fullmatch(texts[row])):
+                    writing.remove(row)
+            if not writing:
+                break
+        return texts
+
+    @torch.no_grad()
+    def _choices(self, tokens: Tokens, cache: Any) -> Iterator[list[int]]:
+        while True:
+            if self.has_cache:
+                output = self.model(tokens, cache=cache, use_cache=True, logits_to_keep=1)
+                cache, tokens = output.cache, output.logits[:, -1:].argmax(-1)
+            else:
+                tokens = torch.cat([tokens, self.model(tokens, use_cache=False).logits[:, -1:].argmax(-1)], dim=1)
+            yield tokens[:, -1].tolist()
+
+
+@torch.no_grad()
+def _resumes(model: Any, tokens: Tokens) -> bool:
+    """A model that ignored its cache would answer without having seen the problem."""
+    whole, alone = (model(given).logits[0, -1].float() for given in (tokens, tokens[:, -2:]))
+    try:
+        cache = repeated(cache_of(model, tokens[0, :-2].tolist()), 2)
+        resumed = model(tokens[:, -2:].repeat(2, 1), cache=cache, logits_to_keep=1).logits[1, -1].float()
+    except Exception:  # Each kind of cache fails in its own way.
+        return False
+    # Rounding differs with the precision, so it is judged beside what ignoring the cache would do.
+    return bool((resumed - whole).norm() <= (alone - whole).norm() / 4)

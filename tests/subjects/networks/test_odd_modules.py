@@ -1,0 +1,142 @@
+"""A module is read rightly, or the doubtful part is left out with the reason. It is never misread."""
+
+from functools import partial
+
+import odd_modules as odd
+import pytest
+import torch
+
+import interp
+from interp import InputError
+from interp.subjects.networks.modules.network import SiteWarning
+from interp.subjects.networks.sites import Kind, Site
+
+pytestmark = pytest.mark.filterwarnings("ignore:Accuracy is near zero")
+LESIONS = [("L0H1", "resample"), ("L1H2/column0", "mean"), ("L0H0/6to1", "zero"), ("L1", "zero"), ("L0MLP@5", "mean")]
+
+
+def opened(module, **layout):
+    return interp.import_model(module, layout=odd.LAYOUT | layout)
+
+
+def everything_in(network):
+    encoded, kinds = network.encode(network.sample(7)), [Kind.PATTERN, Kind.VALUE, Kind.HEAD, Kind.MLP, Kind.STREAM_OUT]
+    lesioned = [interp.lesion(network, part, mode=mode).logits(encoded.tokens) for part, mode in LESIONS]
+    return network.read(encoded, network.anatomy.in_each_layer(*kinds)), lesioned
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *({"attend": way} for way in (odd.one_by_one, odd.patterns_first, odd.head_by_head, odd.fused)),
+        {"attend": odd.heads_on_the_first_axis},
+        {"join": odd.folded},
+    ],
+    ids=lambda written: next(iter(written.values())).__name__,
+)
+def test_one_function_has_the_same_sites_and_lesions_however_it_is_written(written):
+    network = opened(odd.Model(**written))
+    assert (network.anatomy.layers, network.anatomy.heads, network.causal) == (2, odd.HEADS, True)
+    torch.testing.assert_close(everything_in(network), everything_in(opened(odd.Model())), atol=1e-4, rtol=0)
+
+
+def test_patterns_that_cannot_be_matched_to_their_problems_are_left_out():
+    with pytest.warns(SiteWarning, match="could not be matched"):
+        network = opened(odd.Model(odd.in_reverse))
+    with pytest.raises(InputError, match="could not be matched"):
+        interp.attention_map(network)
+    assert Kind.STREAM_OUT in network.anatomy.kinds
+
+
+@pytest.mark.parametrize("join", odd.SIDE_BY_SIDE)
+@torch.no_grad()
+def test_an_mlp_beside_attention_is_found_and_cut_with_its_layer(join):
+    module = odd.Model(join=odd.SIDE_BY_SIDE[join]).eval()
+    network, site = opened(module), Site(Kind.MLP, 0)
+    encoded = network.encode(network.sample(5))
+    torch.testing.assert_close(network.read(encoded, [site])[site], module.layers[0].mlp(module.embed(encoded.tokens)))
+    by_hand = module.logits(module.layers[0](module.embed(encoded.tokens)) + module.layers[1].out.bias)
+    torch.testing.assert_close(interp.lesion(network, "L1").logits(encoded.tokens), by_hand, atol=1e-5, rtol=0)
+
+
+def test_a_layer_whose_mlp_was_not_found_is_not_said_to_be_cut():
+    network = opened(odd.Model(join=lambda x, attention, mlp: mlp(x + attention(x))))
+    with pytest.raises(InputError, match="left in.*L1H"):
+        interp.lesion(network, "L1")
+    tokens = network.tokens("12+34")
+    each_head = interp.lesion(network, [f"L1H{head}" for head in range(odd.HEADS)])
+    torch.testing.assert_close(interp.lesion(network, "L1H").logits(tokens), each_head.logits(tokens))
+
+
+def test_a_prompt_that_is_read_in_both_directions_is_not_causal():
+    assert not opened(odd.Model(partial(odd.together, sees_all=6))).causal
+
+
+@pytest.mark.parametrize("in_training", [True, False])
+@torch.no_grad()
+def test_the_untrained_control_owes_nothing_to_a_lambda_of_the_original(in_training):
+    module = odd.Model().train(in_training)
+    network = opened(module)
+    control, tokens = network.untrained(), network.tokens("12+34")
+    before = control.logits(tokens)
+    module.layers[0].mlp[0].weight.normal_()
+    assert torch.equal(control.logits(tokens), before)
+
+
+def test_without_a_true_control_a_probe_says_so():
+    outside = [torch.nn.Linear(odd.WIDTH, odd.WIDTH)]
+    network = opened(odd.Model(join=lambda x, attention, mlp: odd.in_turn(x, attention, outside[0])))
+    with pytest.raises(InputError, match="no untrained control"):
+        interp.probe(network, problems=100)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_module_in_half_precision_opens_and_keeps_it(dtype):
+    module = odd.Model(odd.fused).to(dtype)
+    torch.testing.assert_close(everything_in(opened(module)), everything_in(opened(odd.Model())), atol=0.15, rtol=0)
+    assert module.logits.weight.dtype == dtype
+
+
+def test_a_module_opens_where_float32_products_are_rounded_coarsely():
+    torch.set_float32_matmul_precision("medium")
+    try:
+        assert opened(odd.Model(odd.fused)).anatomy.heads == odd.HEADS
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+def test_a_module_that_uses_its_attention_weights_opens():
+    module, site = odd.UsesTheWeights(), Site(Kind.PATTERN, 0)
+    network = opened(module)
+    encoded = network.encode(network.sample(4))
+    found = network.read(encoded, [site])[site]
+    module(encoded.tokens)
+    torch.testing.assert_close(found.mean(2), module.weights)
+
+
+def test_an_encoder_decoder_is_refused_or_judged_and_its_layers_are_never_counted():
+    with pytest.raises(InputError, match=r"(?s)encoder-decoder.*interp\.explain\(add"):
+        opened(odd.EncoderDecoder())
+    with pytest.warns(SiteWarning, match="encoder-decoder"):
+        network = opened(odd.BehindOneSequence())
+    assert (network.anatomy.layers, interp.explain(network, problems=200).accuracy < 0.1) == (0, True)
+    with pytest.raises(InputError, match="encoder-decoder"):
+        interp.probe(network)
+
+
+def test_a_model_of_one_width_is_asked_its_shorter_sums_at_that_width():
+    found = interp.lengths(opened(odd.ThreeDigitsWide(), digits=3, max_digits=4), problems=50)
+    assert (found.holds_up_to, found.failure["digits"]) == (3, 4)
+
+
+def test_a_wrong_order_is_found_though_few_operands_are_allowed():
+    with pytest.raises(InputError, match='"order": "ones-first"'):
+        opened(odd.ThreeDigitsWide(), digits=3, order="highest-first", operands_below=100)
+
+
+def test_an_encoder_has_no_writing_order_so_its_lowest_error_is_blamed():
+    verdict = interp.explain(
+        interp.import_model(odd.StickingEncoder(), layout=odd.StickingEncoder.layout), problems=2000
+    )
+    assert (verdict.cause, verdict.columns) == ("blind-spot", [1])
+    assert "writes 8 in the tens" in verdict.headline
