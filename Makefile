@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Without stored bytecode, every process that a test starts would compile torch again, which takes ten seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: study test lint bench notebooks test-cluster test-lens4
+.PHONY: study test lint bench notebooks test-gpu test-cluster test-lens4
 
 study: .venv/.installed
 	$(BIN)/interp study $(STUDY)
@@ -24,6 +24,11 @@ bench: .venv/.installed
 
 notebooks: .venv/.installed-dev
 	$(BIN)/python notebooks/refresh.py
+
+test-gpu: .venv/.installed-dev
+	$(BIN)/python -c 'from interp import machine; raise SystemExit(machine.gpu_fault())'
+	$(BIN)/pytest -m gpu
+	$(BIN)/python -m benchmarks gpu
 
 test-cluster: .venv/.installed-dev
 	tests/with-slurm.sh $(BIN)/pytest -m cluster

@@ -1,7 +1,8 @@
-"""Run all benchmarks, or those named: python -m benchmarks steps train study exhaustive scaling."""
+"""Run all benchmarks, or those named: python -m benchmarks steps train study."""
 
 import os
 import platform
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -23,19 +24,20 @@ from interp.training.recipes import RunSpec, build_spec
 
 TEXTBOOK_STEPS = 2940  # the 30 epochs that the textbook's baseline needed
 UNSEEN_SEEDS = range(500, 510)  # The recipe was tuned on seeds from 1000 up.
-_ROUNDS = 15
+_ROUNDS, _MATMUL = 15, 2048
+_INTERP = Path(sys.executable).with_name("interp")
 FAST, TEXTBOOK = build_spec({}, []), build_spec({"recipe": "textbook"}, [])
 
 
 def interp(arguments: list[object], peer: Callable[[], float]) -> Timed:
-    return whole_process([Path(sys.executable).with_name("interp"), *arguments, "--device", "cpu", "--json"], peer)
+    return whole_process([_INTERP, *arguments, "--device", "cpu", "--json"], peer)
 
 
-def our_step(spec: RunSpec, engine: str, seeds: int = 1, target: str = "") -> Step:
+def our_step(spec: RunSpec, engine: str, seeds: int = 1, target: str = "", device: str = "cpu") -> Step:
     """One step of the real training loop, making its batch included. `target` replaces the kernel's CPU flag."""
     spec = spec.replace(training=spec.training.replace(steps=100_000))
-    state = State.stack(0, [loop.initial_state(spec.replace(seed=seed)) for seed in range(seeds)], "cpu")
-    training = loop.train(spec, range(seeds), spec.engine(engine, "cpu"), state)
+    state = State.stack(0, [loop.initial_state(spec.replace(seed=seed)) for seed in range(seeds)], device)
+    training = loop.train(spec, range(seeds), spec.engine(engine, device), state)
 
     def step() -> None:
         os.environ["INTERP_CFLAGS"] = target
@@ -47,8 +49,8 @@ def our_step(spec: RunSpec, engine: str, seeds: int = 1, target: str = "") -> St
 def steps(folder: Path) -> Iterator[str]:
     """Each contender takes its turn in every round, and is compared with the stock step of that round."""
     cases = {
-        "batch 128 (target 10x; built for AVX2, twice stacked at its best)": FAST,
-        "textbook batch and loss (target 6x)": TEXTBOOK,
+        "batch 128": FAST,
+        "textbook batch and loss": TEXTBOOK,
         "10 digits": build_spec({"digits": 10}, []),
         "d_model 128": build_spec({"d_model": 128, "d_mlp": 256}, []),
     }
@@ -77,6 +79,89 @@ def steps(folder: Path) -> Iterator[str]:
                 yield f"  {label}: {middle:.1f}x (quartiles {low:.1f} to {high:.1f}), {each:.2f} ms a model"
 
 
+def kernel(folder: Path) -> Iterator[str]:
+    """The arithmetic is counted in the usual way, with the last layer run only where there is a loss."""
+    model, layout = FAST.model, FAST.task.layout
+    length, predicting = layout.length - 1, layout.length - 1 - layout.first_query
+    at_each_key, at_each_query = 2 * model.d_model**2, model.d_model * 2 * (model.d_model + length + model.d_mlp)
+    per_problem = model.layers * length * at_each_key + ((model.layers - 1) * length + predicting) * at_each_query
+    flops = 6 * FAST.training.batch_size * (per_problem + predicting * model.d_model * layout.own_vocabulary)
+    square, out = torch.randn(_MATMUL, _MATMUL), torch.empty(_MATMUL, _MATMUL)
+    with machine.cpu_threads(1), mock.patch.object(loop, "YIELD_SECONDS", -1), mock.patch.dict(os.environ):
+        (step := our_step(FAST, "fused"))()
+        rounds = [(seconds(step, 200), seconds(lambda: torch.mm(square, square, out=out), 2)) for _ in range(_ROUNDS)]
+    low, middle, high = quantiles(flops / ours / (2 * _MATMUL**3 / theirs) for ours, theirs in rounds)
+    rate = 2 * _MATMUL**3 / median(theirs for _, theirs in rounds) / 1e9
+    share = f"{middle:.0%} (quartiles {low:.0%} to {high:.0%})"
+    yield f"fused step of {flops / 1e6:.0f} MFLOP: {share} of a matmul's {rate:.0f} GFLOP/s"
+
+
+def commands(folder: Path) -> Iterator[str]:
+    """Each whole process takes turns with a lighter command."""
+    path = models.train(device="cpu", out=folder / "default").path
+
+    def whole(*arguments: object) -> float:
+        return seconds(lambda: subprocess.run([_INTERP, *map(str, arguments)], capture_output=True), 1)
+
+    pairs: dict[str, list[list[object]]] = {
+        "interp circuit, over interp predict": [["circuit", path], ["predict", path, "999+1"]],
+        "refusing a mistyped setting, over interp --help": [["train", "--set", "layrs=3"], ["--help"]],
+    }
+    for name, (heavy, light) in pairs.items():
+        times = [(whole(*heavy), whole(*light)) for _ in range(5)]
+        ratios, own = [slow / fast for slow, fast in times], median(slow for slow, _ in times)
+        yield f"{name}: {median(ratios):.1f}x ({min(ratios):.1f} to {max(ratios):.1f} over 5 runs), {own:.1f} s"
+
+
+def probe(folder: Path) -> Iterator[str]:
+    """With INTERP_PEER set to a checkout of another version, the same probes are timed there too."""
+    checkouts = {"this version": Path(__file__).parent.parent} | (
+        {"the peer": Path(peer)} if (peer := os.environ.get("INTERP_PEER")) else {}
+    )
+    for name, checkout in checkouts.items():
+        environment = os.environ | {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1"}
+        command = [sys.executable, "-P", "-c", _PROBE, str(folder / "wide")]
+        if name == "this version":  # The run is stored by the oldest, so that both can open it.
+            oldest = os.environ | {"PYTHONPATH": str(list(checkouts.values())[-1])}
+            subprocess.run([*command, "train"], env=oldest, check=True)
+        taken = float(subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout)
+        yield f"probe on 10 digits, 4 layers and d_model 128, {name}: {taken:.0f} s of one core"
+
+
+_PROBE = """
+import sys, time, interp
+if sys.argv[2:]:
+    interp.train(digits=10, layers=4, d_model=128, steps=300, device="cpu", out=sys.argv[1])
+else:
+    run, start = interp.load_run(sys.argv[1]), time.process_time()
+    interp.probe(run)
+    print(time.process_time() - start)
+"""
+
+
+def gpu(folder: Path) -> Iterator[str]:
+    """Stock trains one seed at a time, on the same card."""
+
+    def waited_for(step: Step, repeats: int) -> float:
+        def steps_then_wait() -> None:
+            seconds(step, repeats)
+            torch.cuda.synchronize()
+
+        return median(seconds(steps_then_wait, 1) for _ in range(5)) / repeats
+
+    wide = build_spec({"digits": 10, "layers": 4, "heads": 4, "d_model": 128, "d_mlp": 512}, [])
+    yield torch.cuda.get_device_name()
+    with machine.cpu_threads(1), mock.patch.object(loop, "YIELD_SECONDS", -1), mock.patch.dict(os.environ):
+        for name, spec in {"the default model": FAST, "10 digits, 4 layers and d_model 128": wide}.items():
+            theirs, fused = waited_for(stock.training_step(spec, "cuda"), 20), waited_for(our_step(spec, "fused"), 4)
+            yield f"{name}: stock {1e3 * theirs:.1f} ms; the fused step on one core {1e3 * fused:.1f} ms"
+            for seeds in sorted(
+                {1, cost.stack_size(spec, spec.engine("stacked", "cuda"), machine.usable_memory("cuda"))}
+            ):
+                ours = waited_for(our_step(spec, "stacked", seeds, device="cuda"), 20)
+                yield f"  a stack of {seeds}: {seeds * theirs / ours:.1f}x, {1e3 * ours:.1f} ms a step"
+
+
 def train(folder: Path) -> Iterator[str]:
     step = stock.training_step(TEXTBOOK)
     runs = [
@@ -86,7 +171,7 @@ def train(folder: Path) -> Iterator[str]:
         for seed in UNSEEN_SEEDS
     ]
     solved = sum(run.output["free_running"] >= 0.999 for run in runs)
-    yield f"interp train, whole process: {_compared(runs, 18)}; {solved} of {len(runs)} seeds at 99.9%"
+    yield f"interp train, whole process: {_compared(runs)}; {solved} of {len(runs)} seeds at 99.9%"
 
 
 def study(folder: Path) -> Iterator[str]:
@@ -96,9 +181,9 @@ def study(folder: Path) -> Iterator[str]:
         ["study", "quick", "--out", folder / "quick"], lambda: sum(at_best_threads(step, 4) * n for step, n in peers)
     )
     size = Path(run.output["report"]).stat().st_size / 1e6
-    yield f"interp study quick: {_compared([run], 10)}; report {size:.1f} MB"
+    yield f"interp study quick: {_compared([run])}; report {size:.1f} MB"
     again = interp(["study", "quick", "--out", folder / "quick"], lambda: 1.0)
-    yield f"the same again: {again.seconds():.1f} s, {again.seconds() / run.seconds():.0%} of the first (target 10%)"
+    yield f"the same again: {again.seconds():.1f} s, {again.seconds() / run.seconds():.0%} of the first"
 
 
 def exhaustive(folder: Path) -> Iterator[str]:
@@ -112,14 +197,14 @@ def exhaustive(folder: Path) -> Iterator[str]:
 
     runs = [interp(["evaluate", path, "--exhaustive"], peer) for _ in range(3)]
     peak = max(run.peak for run in runs) / 1e9
-    yield f"evaluate --exhaustive, whole process: {_compared(runs, 5)}; peak {peak:.2f} GB (target under 1)"
+    yield f"evaluate --exhaustive, whole process: {_compared(runs)}; peak {peak:.2f} GB"
 
 
-def _compared(runs: list[Timed], target: float) -> str:
+def _compared(runs: list[Timed]) -> str:
     ratios = [run.peer / run.seconds() for run in runs]
-    spread = f"{min(ratios):.1f} to {max(ratios):.1f} over {len(runs)} runs; " * (len(runs) > 1)
+    spread = f" ({min(ratios):.1f} to {max(ratios):.1f} over {len(runs)} runs)" * (len(runs) > 1)
     own, theirs = median(run.seconds() for run in runs), median(run.peer for run in runs)
-    return f"{median(ratios):.1f}x ({spread}target {target}x). {own:.1f} s against {theirs:.0f} s"
+    return f"{median(ratios):.1f}x{spread}. {own:.1f} s against {theirs:.0f} s"
 
 
 _TRAIN_SEEDS = """
@@ -143,21 +228,19 @@ def scaling(folder: Path) -> Iterator[str]:
     for name, larger in (("seeds", (120, 100)), ("steps", (12, 1000))):
         before, (elapsed, peak), after = [measure(12, 100), measure(12, 100)], measure(*larger), measure(12, 100)
         small_time, small_peak = map(median, zip(*before, after, strict=True))
-        yield (
-            f"ten times the {name}: {elapsed / small_time:.1f}x the time (target at most 11), "
-            f"{peak / small_peak:.2f}x the peak memory (target at most 1.5)"
-        )
+        yield (f"ten times the {name}: {elapsed / small_time:.1f}x the time, {peak / small_peak:.2f}x the peak memory")
 
 
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (steps, train, study, exhaustive, scaling)}
+    usual = (steps, kernel, commands, probe, train, study, exhaustive, scaling)
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (*usual, gpu)}
     machine.keep_freed_memory()  # for the peer too
     print(
         f"{platform.machine()}, {machine.usable_cores()} cores, torch "
         f"{torch.__version__}, load {os.getloadavg()[0]:.1f}"
     )
     with tempfile.TemporaryDirectory() as folder:
-        for name in sys.argv[1:] or benchmarks:
+        for name in sys.argv[1:] or [benchmark.__name__ for benchmark in usual]:
             for line in benchmarks[name](Path(folder)):
                 print(line, flush=True)
 

@@ -10,16 +10,16 @@ from interp.task import sampling
 from interp.training.recipes import RunSpec
 
 
-def training_step(spec: RunSpec) -> Callable[[], None]:
+def training_step(spec: RunSpec, device: str = "cpu") -> Callable[[], None]:
     """AdamW with clipping, on batches made beforehand, so the peer pays nothing for data or evaluation."""
     layout, training = spec.task.layout, spec.training
-    model = hooked.empty_model(spec.model.config(layout), initialise=True).train()
+    model = hooked.placed(hooked.empty_model(spec.model.config(layout), initialise=True), device).train()
     optimiser = torch.optim.AdamW(model.parameters(), lr=1e-3)
-    pool = layout.encode(sampling.uniform(layout.arithmetic, layout.digits, sampling.MAX_PROBLEMS))
+    pool = layout.encode(sampling.uniform(layout.arithmetic, layout.digits, sampling.MAX_PROBLEMS)).to(device)
     first = layout.first_query if training.loss == "answer" else 0
 
     def step() -> None:
-        tokens = pool[torch.randint(len(pool), (training.batch_size,))]
+        tokens = pool[torch.randint(len(pool), (training.batch_size,), device=device)]
         loss = F.cross_entropy(model(tokens[:, :-1])[:, first:].flatten(0, 1), tokens[:, first + 1 :].flatten())
         optimiser.zero_grad()
         loss.backward()

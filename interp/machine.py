@@ -67,14 +67,11 @@ def gpu_fault(device: str = "cuda") -> str | None:
     return None
 
 
-def find_device(name: str, prefer_cpu: bool = False) -> str:
-    """`auto` is a working CUDA device, unless the work is too small to gain from one.
-
-    MPS has given silently wrong results, so it must be asked for.
-    """
+def find_device(name: str) -> str:
+    """`auto` is CUDA if that works, else the CPU. MPS has given silently wrong results, so it must be asked for."""
     name = device_name(name)
     if name == "auto":
-        return "cpu" if prefer_cpu or gpu_fault() else "cuda"
+        return "cpu" if gpu_fault() else "cuda"
     if name.startswith("cuda") and (fault := gpu_fault(name)):
         raise InputError(
             f"Cannot use the CUDA device {name!r}: {fault}. Use --device cpu, or install a build of torch for this "

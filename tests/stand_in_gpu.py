@@ -54,8 +54,11 @@ class StandInGpu(TorchFunctionMode):
             raise TypeError("Cannot convert a tensor on the card to numpy.")
         if func in (torch._C._nn._parse_to, torch.device, Tensor.data.__set__, torch._has_compatible_shallow_copy_type):
             return func(*args, **kwargs)
-        if func in (Tensor.copy_, torch.autograd.grad):
+        if func is Tensor.copy_:
             return func(*args, **kwargs)
+        if func is torch.autograd.grad:
+            gradients = zip(func(*args, **kwargs), args[1], strict=True)
+            return tuple(self._put(gradient) if self.holds(leaf) else gradient for gradient, leaf in gradients)
         mixed = tensors
         if func in _INDEXING and self.holds(args[0]):  # An index may stay on the CPU.
             mixed = [value for value in (args[0], *args[2:]) if isinstance(value, Tensor)]

@@ -47,6 +47,14 @@ def _slurm_options(pairs: list[str] | None) -> dict[str, Any]:
     return options | ({"sbatch": sbatch} if sbatch else {})
 
 
+def _refuse_mistakes_at_once(settings: dict[str, Any], ablations: list[str]) -> None:
+    """Before torch is imported, which takes seconds."""
+    from interp.model.ablations import find_ablations
+    from interp.training.settings import read_settings
+
+    read_settings(settings, find_ablations([name for name in ablations if ".py:" not in name.lower()]))
+
+
 def train(
     ablation: Annotated[
         list[str] | None, Option(help="no-pos, no-mask, one-layer, no-mlp, no-layernorm, or FILE.py:NAME. Repeatable.")
@@ -87,6 +95,8 @@ def train(
         raise interp.InputError(
             f"--edit only opens the run of --init. To train with that code, give --ablation {edit[0]}."
         )
+    if not init:
+        _refuse_mistakes_at_once(settings, ablation or [])
     start = o.Which(edit=edit).open(init) if init else None
     with stdout_to_stderr():
         run = interp.train(ablation or (), seed=seed, device=device, engine=engine, out=out, init=start, **settings)

@@ -50,7 +50,7 @@ Edit = Annotated[
 
 Device = Annotated[str, Option(help="auto (a GPU where that is faster), cpu, cuda, cuda:N or mps.")]
 Engine = Annotated[str, Option(help="auto, fused (C, fastest on a CPU), stacked (torch) or hooked (TransformerLens).")]
-Jobs = Annotated[int | None, Option(help="Worker processes. By default one per core, or per GPU.")]
+Jobs = Annotated[int | None, Option(help="Worker processes. By default one per core, or on GPUs one for each.")]
 Problems = Annotated[
     str | None,
     Option(metavar="N|FILE", help="How many problems to use, up to 10,000; or a file with one on each line."),

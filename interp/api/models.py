@@ -32,7 +32,7 @@ from interp.subjects.networks.run import Run, open_run
 from interp.subjects.scripts import names_a_script
 from interp.task.layout import Layout
 from interp.task.typed import as_list
-from interp.training import cost
+from interp.training import cost, placing
 from interp.training.recipes import Init, build_spec
 from interp.training.settings import LEADING
 from interp.views.models import LayoutWarning, layout_note, layout_refusal
@@ -69,9 +69,11 @@ def train(
     given = {key: value for key, value in settings.items() if value is not None}
     job = _new_job(chosen, given, seed) if init is None else _continuing_job(as_adder(init), chosen, given, seed, out)
     job = job if out is None else replace(job, path=Path(out))
-    threads = cost.threads_for(job.spec) if machine.find_device(device) == "cpu" else 1
+    is_reused = job.folder.finished and machine.device_name(device) == "auto"
+    device = "cpu" if is_reused else placing.choose_device(device, engine, [job.spec])
+    threads = cost.threads_for(job.spec) if device == "cpu" else 1
     if not job.spec.model.edits:
-        advise(engine, machine.find_device(device))
+        advise(engine, device)
     for error in fit([job], engine, device, threads, progress).values():
         raise error
     run = open_run(job.path, engine=engine, edits=job.spec.model.edits)

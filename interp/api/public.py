@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar
 
+import torch
 from pydantic import ConfigDict, ValidationError, validate_call
 
 from interp.errors import InputError, refusing_bad_paths, shorten
@@ -50,8 +51,14 @@ def public(doing: str | None = None) -> Callable[[Callable[Arguments, Returned]]
             has_callback = arguments.get("progress") is not None
             if "progress" in signature.parameters and not has_callback:
                 arguments["progress"] = to_the_bar
-            with refusing_bad_paths(), working(doing, has_callback):
-                return _noting_models(function, arguments)
+            try:
+                with refusing_bad_paths(), working(doing, has_callback):
+                    return _noting_models(function, arguments)
+            except torch.OutOfMemoryError:
+                raise InputError(
+                    "The GPU ran out of memory. Free some, or give --device cpu, fewer --problems, or for a language "
+                    "model --dtype bfloat16."
+                ) from None
 
         return call
 

@@ -12,8 +12,6 @@ from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
-import numpy as np
-import torch
 from pydantic import Field
 
 from interp.errors import InputError, shorten
@@ -85,7 +83,7 @@ def _sources(value: Any, module: str | None, seen: set[int]) -> Iterator[str]:
         uses = list(value)
     elif isinstance(value, set | frozenset):
         uses = sorted(value, key=repr)
-    elif isinstance(value, torch.Tensor | np.ndarray | np.generic):
+    elif hasattr(value, "tolist") and hasattr(value, "dtype") and not isinstance(value, type):
         yield str(value.tolist())
     elif isinstance(value, dict):
         uses = [part for pair in value.items() for part in pair]

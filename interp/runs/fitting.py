@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import torch
+
 from interp import files, machine
 from interp.errors import InputError, TrainingError, normal_name
 from interp.model.engines import Engine, can_run
@@ -15,7 +17,7 @@ from interp.model.weights import Weights, unflatten
 from interp.progress import OnProgress, Progress
 from interp.runs.folder import Record, RunFolder, Trained
 from interp.training import loop
-from interp.training.cost import check_fits
+from interp.training.cost import check_fits, stack_fits
 from interp.training.monitor import Monitor
 from interp.training.recipes import RunSpec
 
@@ -75,16 +77,17 @@ def fit(
             except InputError as error:
                 failures[job.path] = error
 
-        fresh = [job.spec.seed for job in claimed if not job.folder.started]
+        fresh, begun = ([job.spec.seed for job in claimed if job.folder.started == state] for state in (False, True))
         stacks: dict[tuple[str, tuple[int, ...], int, int], list[_Member]] = defaultdict(list)
         for job in claimed:
+            stack = fresh if job.spec.seed in fresh else begun if device != "cpu" else [job.spec.seed]
             asked = Trained(
                 spec=job.spec,
                 ablations=[*job.ablations],
                 engine=engine.name,
                 device=device,
                 threads=threads,
-                stack=fresh,
+                stack=stack,
             )
             try:
                 trained, member = _resume(job, asked, any_engine=normal_name(engine_name) == "auto")
@@ -94,7 +97,7 @@ def fit(
 
         for (name, seeds, stack_threads, _), members in stacks.items():
             with machine.cpu_threads(stack_threads):
-                failures |= _train_stack(members, seeds, jobs[0].spec.engine(name, device), progress)
+                failures |= _train_within_memory(members, seeds, jobs[0].spec.engine(name, device), progress)
     return failures
 
 
@@ -115,10 +118,11 @@ def _resume(job: Job, asked: Trained, any_engine: bool) -> tuple[Trained, _Membe
     stored = folder.read_record().trained if folder.started else None
     if stored and any_engine and can_run(stored.engine, spec.model, spec.task.layout, asked.device):
         asked = asked.replace(engine=stored.engine if _same_device(stored, asked) else asked.engine)
-    if stored and stored.engine == asked.engine and _same_device(stored, asked):
+    fits = stored and stack_fits(spec, len(stored.stack), asked.device, machine.usable_memory(asked.device))
+    if stored and fits and stored.engine == asked.engine and _same_device(stored, asked):
         trained = stored
     else:
-        trained = asked.replace(stack=[spec.seed]) if stored else asked
+        trained = asked
         layout = spec.task.layout
         folder.write_record(Record(name=job.name, layout=layout, config=spec.model.config(layout), trained=trained))
     state = folder.read_checkpoint(spec)
@@ -132,7 +136,36 @@ def _same_device(stored: Trained, asked: Trained) -> bool:
     return stored.device.partition(":")[0] == asked.device.partition(":")[0]
 
 
-def _train_stack(members: list[_Member], seeds: Sequence[int], engine: Engine, progress: OnProgress | None) -> Failures:
+def _train_within_memory(
+    members: list[_Member], seeds: Sequence[int], engine: Engine, progress: OnProgress | None
+) -> Failures:
+    """Another program may take a GPU's memory at any time. The stack is then halved, and goes on from where it was."""
+    failures: Failures = {}
+    try:
+        _train_stack(members, seeds, engine, progress, failures)
+        return failures
+    except torch.OutOfMemoryError:
+        members = [member for member in members if member.job.path not in failures]
+    for member in members:
+        member.state = State.stack(member.state.step, [member.state], "cpu")
+        if member.state.step:
+            member.job.folder.write_checkpoint(member.state, member.history)
+    if len(seeds) == 1:
+        reason = (
+            f"{engine.device} ran out of memory. The run is kept up to step {members[0].state.step:,}. Free some "
+            "memory "
+            "and repeat the command, or repeat it with --device cpu."
+        )
+        return failures | {members[0].job.path: TrainingError(reason)}
+    for half in filter(None, (members[::2], members[1::2])):
+        failures |= _train_within_memory(half, [member.job.spec.seed for member in half], engine, progress)
+    return failures
+
+
+def _train_stack(
+    members: list[_Member], seeds: Sequence[int], engine: Engine, progress: OnProgress | None, failures: Failures
+) -> None:
+    """It adds to `failures`, so that those are kept if it raises."""
     spec, training = members[0].job.spec, members[0].job.spec.training
     active = {seeds.index(member.job.spec.seed): member for member in members}
     # A seed that is not resumed with the others leaves a stand-in, so the stack keeps its shape.
@@ -140,7 +173,6 @@ def _train_stack(members: list[_Member], seeds: Sequence[int], engine: Engine, p
     start = State.stack(members[0].state.step, rows, engine.device)
     logs, snapshots = [0, *loop.log_steps(training)], loop.snapshot_steps(training)[:-1]
     monitor = Monitor(spec, seeds, engine)
-    failures: Failures = {}
     next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
 
     for state in loop.train(spec, seeds, engine, start):
@@ -157,8 +189,9 @@ def _train_stack(members: list[_Member], seeds: Sequence[int], engine: Engine, p
         if step in logs:
             state.loss_sum.zero_()
 
-        for slot, member in active.items():
-            member.state = state.row(slot)
+        rows = [state.row(slot) for slot in active]  # first, so that all stay at one step if memory runs out
+        for (slot, member), own in zip(active.items(), rows, strict=True):
+            member.state = own
             if step in logs:
                 row = {"step": step, "learning_rate": training.rate(step - 1), "loss": losses[slot]}
                 member.history.append(row | measured[slot])
@@ -175,7 +208,6 @@ def _train_stack(members: list[_Member], seeds: Sequence[int], engine: Engine, p
 
     for member in active.values():
         member.job.folder.finish(unflatten(spec.parameters, member.state.weights[0]), member.history)
-    return failures
 
 
 def _give_up(member: _Member, step: int) -> TrainingError:

@@ -1,5 +1,6 @@
 """Do the runs that are not done: here, or on Slurm."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from pathlib import Path
 import torch
 
 from interp import machine
-from interp.errors import check_range, choose, normal_name
+from interp.errors import InputError, check_range, choose, normal_name
 from interp.model.engines import SlowerEngineWarning, advise
 from interp.model.engines.fused.engine import FusedEngine
 from interp.progress import OnProgress, Progress
@@ -20,7 +21,7 @@ from interp.study.scheduling import Stack
 from interp.study.slurm import array
 from interp.study.slurm.options import SlurmOptions
 from interp.study.workers import Failed, SpareWork, Workers
-from interp.training import cost
+from interp.training import cost, placing
 from interp.training.recipes import RunSpec
 from interp.views.words import counted
 
@@ -60,20 +61,29 @@ class Executor:
         """Refuses whatever can be known to fail before any work is done."""
         specs = [cell.spec for cell in plan.cells]
         if choose("executor", name, ["local", "slurm"]) == "slurm":
-            device = machine.device_name(device).replace("auto", "cuda" if options.gpus else "cpu")
-            at_once = 1 if options.gpus else options.max_parallel
+            device = machine.device_name(device).replace("auto", "cuda" if options.reserves_a_gpu else "cpu")
+            if device != "cpu" and not options.reserves_a_gpu:
+                raise InputError(
+                    f"--device {device} needs a GPU, and the jobs reserve none. Add gpus = 1 to the Slurm options, or "
+                    "leave out --device."
+                )
+            at_once = 1 if device != "cpu" else options.max_parallel
             workers = at_once if jobs is None else count_workers(jobs)
             _check_engine(specs, engine, device)
             return cls(engine, (device,), workers, _ASSUMED_GPU_BYTES, options)
-        device, largest = machine.find_device(device), max(specs, key=cost.memory_bytes)
+        largest = max(specs, key=cost.memory_bytes)
+        workers = count_workers(jobs, cost.memory_bytes(largest))
+        device = placing.choose_device(device, engine, specs, len(plan.seeds), min(workers, machine.usable_cores()))
         cost.check_fits(largest, device)
         _check_engine(specs, engine, device)
         devices = (
             tuple(f"cuda:{index}" for index in range(torch.cuda.device_count())) if device == "cuda" else (device,)
         )
-        workers = count_workers(jobs, cost.memory_bytes(largest))
-        workers = workers if device == "cpu" else min(workers, len(devices))
-        return cls(engine, devices, workers, min(map(machine.usable_memory, devices)), None)
+        if device == "cpu":
+            return cls(engine, devices, workers, machine.usable_memory(), None)
+        workers = jobs or min(workers, len(devices))
+        sharing_one = math.ceil(workers / len(devices))
+        return cls(engine, devices, workers, min(map(machine.usable_memory, devices)) // sharing_one, None)
 
     def analysts(self, jobs: int | None) -> int:
         """How many workers judge the runs, on this machine. A login node is shared."""

@@ -75,7 +75,8 @@ def stacks(jobs: Sequence[Job], engine: str, devices: Sequence[str], workers: in
         spec = group[0].spec
         size = cost.stack_size(spec, spec.engine(engine, devices[0]), memory)
         size = min(size, max(1, round(fair_share / _flops(spec))))
-        count = 1 if begun_with else math.ceil(len(group) / size)
+        stays_whole = begun_with and cost.stack_fits(spec, len(begun_with), devices[0], memory)
+        count = 1 if stays_whole else math.ceil(len(group) / size)
         planned += [Stack(tuple(group[part::count]), engine, tuple(devices)) for part in range(count)]
     return sorted(planned, key=lambda stack: -stack.flops)
 
@@ -85,7 +86,7 @@ def _flops(spec: RunSpec) -> int:
 
 
 def _begun_with(job: Job) -> tuple[int, ...]:
-    """An interrupted stack is resumed whole. A damaged record is left for `fit` to report."""
+    """An interrupted stack is resumed whole if it fits. A damaged record is left for `fit` to report."""
     try:
         trained = job.folder.read_record().trained if job.folder.started else None
     except InputError:

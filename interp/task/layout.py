@@ -116,7 +116,7 @@ class Layout(ArithmeticSettings):
 
     @property
     def has_one_length(self) -> bool:
-        return self.answer_at is not None or self.operands_below is not None
+        return self.answer_at is not None or self.operands_below is not None or self.operation == "modular"
 
     @property
     def longest(self) -> "Layout":

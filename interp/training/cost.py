@@ -6,6 +6,7 @@ from interp import machine
 from interp.errors import InputError
 from interp.model.engines import Engine, can_run
 from interp.model.weights import count_parameters
+from interp.training import monitor
 from interp.training.recipes import RunSpec
 
 _FLOAT = 4
@@ -17,8 +18,9 @@ _MAX_STACK = {"cpu": 12, "accelerator": 128}  # Each run holds a lock file open,
 _USABLE_SHARE_OF_GPU = 0.4
 # Below this, a second thread costs about as much as it saves.
 _FLOPS_PER_THREAD = 4e8
-# Measured on one x86-64 core. They are rough, and only choose between the CPU and a GPU.
-_KERNEL_FLOPS_PER_SECOND, _TORCH_FLOPS_PER_SECOND, _HOST_SECONDS_PER_LAYER = 7e10, 3e10, 2.2e-3
+# These rough rates only choose between the CPU and a GPU. All but the GPU's were measured, on one x86-64 core.
+_KERNEL_FLOPS, _TORCH_FLOPS, _GPU_FLOPS = 7e10, 3e10, 2e12  # in a second
+_HOST_SECONDS_PER_LAYER = 2.2e-3
 
 
 def activation_bytes(spec: RunSpec) -> int:
@@ -29,9 +31,17 @@ def activation_bytes(spec: RunSpec) -> int:
     return _FLOAT * spec.training.batch_size * length * model.layers * per_position
 
 
+def _monitor_bytes(spec: RunSpec) -> int:
+    """The history is scored on batches of its own, a layer at a time, and the logits of all of them are kept."""
+    batch, layout = monitor.batch_size(spec), spec.task.layout
+    one_layer = activation_bytes(spec) * batch // (spec.training.batch_size * spec.model.layers)
+    return one_layer + 3 * _FLOAT * monitor.MOST_PROBLEMS * (layout.length - layout.first_query) * layout.own_vocabulary
+
+
 def memory_bytes(spec: RunSpec) -> int:
     pool = 80 * spec.training.fixed_problems * sum(spec.task.trained_lengths)
-    return _FLOAT * _COPIES_OF_WEIGHTS * count_parameters(spec.parameters) + 2 * activation_bytes(spec) + pool
+    weights = _FLOAT * _COPIES_OF_WEIGHTS * count_parameters(spec.parameters)
+    return weights + 2 * activation_bytes(spec) + _monitor_bytes(spec) + pool
 
 
 def flops(spec: RunSpec) -> int:
@@ -47,7 +57,8 @@ def check_fits(spec: RunSpec, device: str) -> None:
     if needed > there:
         raise InputError(
             f"This model is too big: training its {count_parameters(spec.parameters):,} parameters needs about "
-            f"{needed / 1e9:,.0f} GB of memory, and {device} has {there / 1e9:,.0f} GB. "
+            f"{needed / 1e9:,.0f} GB of memory, and {device} has {there / 1e9:,.0f} "
+            f"GB{'' if device == 'cpu' else ' free'}. "
             "Lower the width, layers, digits or batch size."
         )
 
@@ -61,23 +72,33 @@ def stack_size(spec: RunSpec, engine: Engine, memory: int) -> int:
     return max(1, min(_MAX_STACK["accelerator"], int(_USABLE_SHARE_OF_GPU * memory) // memory_bytes(spec)))
 
 
+def stack_fits(spec: RunSpec, seeds: int, device: str, memory: int) -> bool:
+    """A stack that was begun on a larger GPU may not."""
+    return device == "cpu" or seeds == 1 or seeds * memory_bytes(spec) <= memory
+
+
 def threads_for(spec: RunSpec) -> int:
     """For a run that has the machine to itself."""
     return max(1, min(machine.usable_cores(), int(flops(spec) / _FLOPS_PER_THREAD)))
 
 
-def is_worth_a_gpu(spec: RunSpec, runs: int = 1) -> bool:
-    """Whether a GPU can train this many runs of the spec sooner than this machine's cores can.
-
-    On a GPU, a small step takes as long as the host needs to issue its calls, and a stack of seeds shares that time.
-    """
-    stacks = math.ceil(runs / (1 if spec.model.edits or spec.model.attention_bias else _MAX_STACK["accelerator"]))
+def seconds_on_a_core(spec: RunSpec) -> float:
+    """For the whole run."""
     has_kernel = not spec.model.edits and can_run("fused", spec.model, spec.task.layout, "cpu")
-    on_one_core = (
-        flops(spec) / _KERNEL_FLOPS_PER_SECOND if has_kernel else _issuing(spec) + flops(spec) / _TORCH_FLOPS_PER_SECOND
-    )
-    return stacks * _issuing(spec) < math.ceil(runs / machine.usable_cores()) * on_one_core
+    step = flops(spec) / _KERNEL_FLOPS if has_kernel else _issuing_seconds(spec) + flops(spec) / _TORCH_FLOPS
+    return spec.training.steps * step
 
 
-def _issuing(spec: RunSpec) -> float:
+def seconds_on_a_gpu(spec: RunSpec, seeds: int) -> float:
+    """A small step takes as long as the host needs to issue its calls, and a stack of seeds shares that time."""
+    stacks = math.ceil(seeds / (1 if spec.model.edits or spec.model.attention_bias else _MAX_STACK["accelerator"]))
+    return spec.training.steps * max(stacks * _issuing_seconds(spec), seeds * flops(spec) / _GPU_FLOPS)
+
+
+def _issuing_seconds(spec: RunSpec) -> float:
     return _HOST_SECONDS_PER_LAYER * spec.model.layers
+
+
+def is_small(spec: RunSpec) -> bool:
+    """Whether one core is quicker than a GPU for one such model."""
+    return seconds_on_a_core(spec) <= seconds_on_a_gpu(spec, 1)

@@ -18,7 +18,12 @@ from interp.training.recipes import RunSpec
 # Few enough to cost a few percent of training; final figures come from `evaluate`, on other problems.
 UNIFORM_PROBLEMS = 300
 _DEPTH_PROBLEMS = 100
+MOST_PROBLEMS = 2 * UNIFORM_PROBLEMS + _DEPTH_PROBLEMS  # with as many again from a fixed training set
 _SAMPLE_SEED = 1
+
+
+def batch_size(spec: RunSpec) -> int:
+    return max(spec.training.batch_size, 128)
 
 
 class Monitor:
@@ -66,7 +71,7 @@ class Monitor:
         return logits, self._free_running(weights, tokens)
 
     def _logits(self, weights: Weights, tokens: Int[Tensor, "seed problem position"], first: int) -> Tensor:
-        parts = tokens.split(max(self.spec.training.batch_size, 128), dim=1)
+        parts = tokens.split(batch_size(self.spec), dim=1)
         return torch.cat([self.engine.logits(weights, part, first) for part in parts], dim=1)
 
     def _free_running(

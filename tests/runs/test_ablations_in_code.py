@@ -133,9 +133,3 @@ def test_a_study_file_names_a_script_beside_it(tmp_path):
     (tmp_path / "study.toml").write_text('[[variant]]\nname = "bare"\nablations = ["mine.py:NO_RESIDUAL"]\n')
     planned = interp.plan_study(tmp_path / "study.toml", out=tmp_path / "out", device="cpu")
     assert planned.to_train == 3
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_an_edit_trains_on_a_gpu_as_on_the_cpu(tmp_path):
-    runs = [interp.train(own.NO_RESIDUAL, out=tmp_path / name, **TINY | {"device": name}) for name in ("cpu", "cuda")]
-    torch.testing.assert_close(runs[0].weights, runs[1].weights, atol=5e-3, rtol=0)

@@ -59,9 +59,8 @@ def test_a_model_fails_in_its_hole_and_the_verdict_finds_the_rule(trained):
     scores, verdict = interp.evaluate(run), interp.explain(run)
     assert scores.on_withheld < 0.5 < 0.97 < scores.on_others
     assert verdict.cause == "carry"
-    assert any(
-        rule["when"].get("travel", [0])[0] == 2 or rule["when"].get("sum_below") == [9, 9] for rule in verdict.rules
-    )
+    # A carry has come into a column and leaves a 0 there just when it passes on through.
+    assert [rule["when"] for rule in verdict.rules] == [{"answer_digit": [0, 0], "carry_in": [1, 1]}]
 
 
 def test_a_model_that_has_only_fitted_its_share_is_called_memorised(trained):

@@ -1,10 +1,9 @@
 import pytest
 import torch
-from helpers import RUNNABLE, TINY
+from helpers import RUNNABLE
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-import interp
 from interp import machine
 from interp.model.ablations import ABLATIONS, find_ablations
 from interp.model.engines.optimiser import State
@@ -15,7 +14,6 @@ from interp.training import loop
 from interp.training.batches import batches
 from interp.training.recipes import build_spec
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 RECIPES = [{"recipe": "fast"}, {"recipe": "textbook", "fixed_problems": 1000}]
 
 
@@ -141,33 +139,3 @@ def test_usable_cores_respect_affinity_and_cgroups(tmp_path, monkeypatch, files,
     monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
     assert machine.usable_cores() == cores
-
-
-@needs_cuda
-@pytest.mark.parametrize("recipe", RECIPES, ids=str)
-def test_cuda_makes_the_same_batches(recipe):
-    spec = build_spec({**recipe, "steps": 20}, [])
-    assert torch.equal(tokens_of(spec, [0, 1], device="cuda").cpu(), tokens_of(spec, [0, 1]))
-
-
-@needs_cuda
-@pytest.mark.parametrize("engine", ["stacked", "hooked"])
-def test_cuda_trains_and_evaluates_like_the_cpu(tmp_path, engine):
-    runs = [
-        interp.train(**TINY | {"device": device}, engine=engine, out=tmp_path / device) for device in ("cpu", "cuda")
-    ]
-    torch.testing.assert_close(runs[0].weights, runs[1].weights, atol=1e-3, rtol=0)
-    on_gpu, tokens = interp.load_run(runs[0].path, engine=engine, device="cuda"), runs[0].tokens("12+89")
-    torch.testing.assert_close(on_gpu.logits(tokens), runs[0].logits(tokens), atol=1e-3, rtol=0)
-
-
-@needs_cuda
-def test_cuda_steps_do_not_wait_for_the_host():
-    spec = build_spec({"steps": 60}, [])
-    states = loop.train(spec, [0, 1], spec.engine("stacked", "cuda"), start(spec, [0, 1], "cuda"))
-    next(states)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        assert list(states)[-1].step == 60
-    finally:
-        torch.cuda.set_sync_debug_mode("default")

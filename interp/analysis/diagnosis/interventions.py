@@ -128,7 +128,7 @@ def _change_a_term(data: Data, adder: Adder, formula: Formula, when: When, cells
 def _forge_the_prefix(data: Data, formula: Formula, column: int) -> Iterator[Experiment]:
     """Show a network a wrong digit as if it had written it. After a true prefix, a checksum is just the right digit."""
     network = data.network
-    if network is None or not formula.written or not network.causal:
+    if network is None or not formula.written or not network.causal or not network.layout.has_digit_tokens:
         return
     problems = data.problems_at(np.flatnonzero(data.natural & (data.part == TEST))[: data.trials])
     forged = column + min((token.offset for token in formula.written), key=abs)

@@ -32,7 +32,10 @@ def _says_it_again(data: Data, cells: Cells, changed: Problems, own: Place) -> t
     assert data.adder is not None
     problems, column = data.problems_at(data.row[cells]), data.column[cells[0]]
     said = torch.tensor(data["said"].reshape(len(data.wrong), -1)[data.row[cells]])
-    answers = data.adder.teacher_forced(changed, torch.where(data.arithmetic.is_digit(said), said, problems.answer))
+    if data.network and data.network.layout.has_digit_tokens:
+        answers = data.adder.teacher_forced(changed, torch.where(data.arithmetic.is_digit(said), said, problems.answer))
+    else:
+        answers = data.adder.answer(changed)
     tried = answers.asked & (own.of(changed) != own.of(problems))
     return (tried & (answers.digits == said)[:, column]).numpy(), tried.numpy()
 

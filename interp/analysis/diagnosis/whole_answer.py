@@ -301,7 +301,8 @@ def _entries(errors: list[Sum]) -> Iterator[tuple]:
     settings: dict[str, Sequence[tuple]] = {
         **dict.fromkeys(("reversed", "a-backwards", "b-backwards"), widths),
         "sorts": [("largest", 0), ("largest", longest), ("smallest", 0)],
-        "bitwise": [("xor",), ("or",), ("and",)],
+        # In base 2, xor is adding without carries, which is a fault of the carry.
+        "bitwise": [*([] if errors[0].arithmetic.base == 2 else [("xor",)]), ("or",), ("and",)],
         "base": [(base,) for base in range(2, 10) if base > int(largest_digit) or base >= 8],
         "modulo": [(modulus,) for modulus in sorted(moduli) if modulus > 1 and str(modulus).rstrip("0") != "1"],
         "clamped": [(number,) for number in constants if number],

@@ -56,6 +56,15 @@ class SlurmOptions(Settings):
         """Where the jobs go, if not to the default cluster. Every command of Slurm's must be told."""
         return str(self.sbatch["clusters"]) if self.sbatch.get("clusters") else None
 
+    @property
+    def reserves_a_gpu(self) -> bool:
+        """By `gpus`, or by any of sbatch's own options for that."""
+        options = self.for_sbatch()
+        asked = [str(value) for name, value in options.items() if name.startswith("gpus")]
+        for name in ("gres", "tres-per-task"):
+            asked += [each for each in str(options.get(name, "")).split(",") if re.match(r"(gres/)?gpu\b", each)]
+        return any(not re.search(r"(^|[:=])0$", each) for each in asked)
+
     def for_sbatch(self) -> dict[str, str | int | bool]:
         named = {"partition": self.partition, "account": self.account, "qos": self.qos, "constraint": self.constraint}
         sizes = {"gres": self.gpus and f"gpu:{self.gpus}", "mem": self.memory_gb and f"{self.memory_gb}G"}

@@ -92,7 +92,7 @@ class Network(Adder):
         return self.layout.min_digits or self.digits
 
     def check_length(self, digits: int) -> None:
-        if self.layout.has_one_length and digits != self.digits:
+        if self.layout.has_one_length and digits != self.digits and self.arithmetic.operation != "modular":
             raise InputError(
                 f"With answer_at or operands_below, the layout of {self.name} fits {self.digits} digits only."
             )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from interp import machine
-from interp.errors import InputError, shorten
+from interp.errors import InputError, normal_name, shorten
 from interp.model import hooked
 from interp.model.ablations import ABLATIONS
 from interp.model.code import CodeEdit
@@ -152,8 +152,10 @@ def open_run(
     """A trained run, or an imported model, which always runs on the hooked engine."""
     folder = RunFolder(path)
     record = folder.read_record()
-    is_small = record.trained is not None and not cost.is_worth_a_gpu(record.trained.spec)
-    device = machine.find_device(device, prefer_cpu=is_small)
+    if machine.device_name(device) == "auto":  # Only a large model gains from a GPU.
+        is_large = not machine.gpu_fault() and record.trained and not cost.is_small(record.trained.spec)
+        device = "cuda" if is_large and normal_name(engine) != "fused" else "cpu"
+    device = machine.find_device(device)
     machine.keep_freed_memory()
     if record.trained:
         trained = record.trained.replace(spec=record.trained.spec.with_functions(edits, str(path)))

@@ -87,7 +87,7 @@ class Spelling:
         """The token that writes each answer from 0 up, for as long as one token does."""
         tokens: list[int] = []
         for spelled in self.of([(number, 0) for number in range(_MOST_NUMBERS)]):
-            if spelled.places is None or len(set(spelled.places.answer)) > 1:
+            if spelled.places is None or self.numerals.get(spelled.tokens[-1], "").strip() != str(len(tokens)):
                 break
             tokens.append(spelled.tokens[-1])
         return tokens

@@ -107,7 +107,8 @@ class Watcher(TorchFunctionMode):
     def _follow(self, func: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
         self._note(outputs, self._call_depends_on)
         for pattern in (value for value in inputs if value in self._patterns):
-            self._patterns.update((out, self._patterns[pattern]) for out in outputs if out.shape == pattern.shape)
+            alike = [out for out in outputs if (out.numel(), out.shape[-2:]) == (pattern.numel(), pattern.shape[-2:])]
+            self._patterns.update((out, self._patterns[pattern]) for out in alike)
         if func in _SOFTMAXES and outputs[0].dim() >= 3 and not self.wiring.named.attention:
             self._patterns[outputs[0]] = None
         if func in _KEEP_THE_STREAM and inputs and _is_among(inputs[0], self._stream):
