@@ -79,17 +79,32 @@ def steps(folder: Path) -> Iterator[str]:
                 yield f"  {label}: {middle:.1f}x (quartiles {low:.1f} to {high:.1f}), {each:.2f} ms a model"
 
 
+def _python(script: str, *arguments: object, checkout: Path = Path(__file__).parent.parent) -> str:
+    """What it prints, run on one thread."""
+    environment = os.environ | {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-P", "-c", script, *map(str, arguments)]
+    return subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout
+
+
+_MATMUL_SECONDS = """
+import sys, timeit, torch
+square = torch.randn(int(sys.argv[1]), int(sys.argv[1]))
+print(min(min(timeit.repeat(lambda: each @ each, number=1, repeat=3)) for each in (square, square.numpy())))
+"""
+
+
 def kernel(folder: Path) -> Iterator[str]:
-    """The arithmetic is counted in the usual way, with the last layer run only where there is a loss."""
+    """It counts the arithmetic that is needed: a head's matrices are multiplied out, and the last layer runs only where
+    there is a loss. The matmul is torch's or NumPy's, whichever is the faster here.
+    """
     model, layout = FAST.model, FAST.task.layout
     length, predicting = layout.length - 1, layout.length - 1 - layout.first_query
-    at_each_key, at_each_query = 2 * model.d_model**2, model.d_model * 2 * (model.d_model + length + model.d_mlp)
-    per_problem = model.layers * length * at_each_key + ((model.layers - 1) * length + predicting) * at_each_query
+    per_position = model.d_model * 2 * (model.d_model + length + model.d_mlp)
+    per_problem = ((model.layers - 1) * length + predicting) * per_position
     flops = 6 * FAST.training.batch_size * (per_problem + predicting * model.d_model * layout.own_vocabulary)
-    square, out = torch.randn(_MATMUL, _MATMUL), torch.empty(_MATMUL, _MATMUL)
     with machine.cpu_threads(1), mock.patch.object(loop, "YIELD_SECONDS", -1), mock.patch.dict(os.environ):
         (step := our_step(FAST, "fused"))()
-        rounds = [(seconds(step, 200), seconds(lambda: torch.mm(square, square, out=out), 2)) for _ in range(_ROUNDS)]
+        rounds = [(seconds(step, 400), float(_python(_MATMUL_SECONDS, _MATMUL))) for _ in range(_ROUNDS // 2)]
     low, middle, high = quantiles(flops / ours / (2 * _MATMUL**3 / theirs) for ours, theirs in rounds)
     rate = 2 * _MATMUL**3 / median(theirs for _, theirs in rounds) / 1e9
     share = f"{middle:.0%} (quartiles {low:.0%} to {high:.0%})"
@@ -115,27 +130,24 @@ def commands(folder: Path) -> Iterator[str]:
 
 def probe(folder: Path) -> Iterator[str]:
     """With INTERP_PEER set to a checkout of another version, the same probes are timed there too."""
-    checkouts = {"this version": Path(__file__).parent.parent} | (
-        {"the peer": Path(peer)} if (peer := os.environ.get("INTERP_PEER")) else {}
-    )
+    checkouts = {"this version": Path(__file__).parent.parent}
+    if peer := os.environ.get("INTERP_PEER"):
+        checkouts = {"the peer": Path(peer)} | checkouts
+    # Both can open a run of the older one.
+    _python(_PROBE, folder / "wide", "train", checkout=next(iter(checkouts.values())))
     for name, checkout in checkouts.items():
-        environment = os.environ | {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1"}
-        command = [sys.executable, "-P", "-c", _PROBE, str(folder / "wide")]
-        if name == "this version":  # The run is stored by the oldest, so that both can open it.
-            oldest = os.environ | {"PYTHONPATH": str(list(checkouts.values())[-1])}
-            subprocess.run([*command, "train"], env=oldest, check=True)
-        taken = float(subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout)
-        yield f"probe on 10 digits, 4 layers and d_model 128, {name}: {taken:.0f} s of one core"
+        taken, peak = map(float, _python(_PROBE, folder / "wide", checkout=checkout).split())
+        yield f"probe on 10 digits, 4 layers and d_model 128, {name}: {taken:.0f} s of one core, peak {peak / 1e6:.2f} GB"
 
 
 _PROBE = """
-import sys, time, interp
+import resource, sys, time, interp
 if sys.argv[2:]:
     interp.train(digits=10, layers=4, d_model=128, steps=300, device="cpu", out=sys.argv[1])
 else:
     run, start = interp.load_run(sys.argv[1]), time.process_time()
     interp.probe(run)
-    print(time.process_time() - start)
+    print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 
 

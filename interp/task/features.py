@@ -1,6 +1,6 @@
 """The features of an answer digit that rules are made of. docs/methods.md defines each for users."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -30,6 +30,7 @@ class Features:
         self._row, self._column = np.asarray(cells["row"]), np.asarray(cells["column"])
         self._starts = np.flatnonzero(self._column == 0)
         self._known: dict[str, ByCell] = {}
+        self._tables: dict[tuple[str, ...], Int[np.ndarray, "cell feature"]] = {}
 
     def __getitem__(self, name: str) -> ByCell:
         if name not in self._known:
@@ -37,9 +38,14 @@ class Features:
             self._known[name] = values.astype(np.int16)
         return self._known[name]
 
+    def side_by_side(self, names: Sequence[str], cells: Cells) -> Int[np.ndarray, "index feature"]:
+        if (key := tuple(names)) not in self._tables:
+            self._tables[key] = np.stack([self[name] for name in names], axis=1)
+        return self._tables[key].take(cells, axis=0)
+
     def meeting(self, when: When, cells: Cells | slice = slice(None)) -> Bool[np.ndarray, "index"]:
         """Which of these cells meet every condition."""
-        inside = np.ones(len(self._column[cells]), dtype=bool)
+        inside = np.ones(len(self._column[cells] if isinstance(cells, slice) else cells), dtype=bool)
         for name, (low, high) in when.items():
             values = self[name][cells]
             inside &= (values >= low) & (values <= high)

@@ -99,6 +99,7 @@ def stop_at(step):
 def test_a_stack_that_was_begun_on_a_larger_gpu_is_split_by_the_free_memory(card, monkeypatch, tmp_path):
     study = short_study(seeds=[0, 1, 2, 3], training={"steps": 60, "batch_size": 16}, variant=[{"name": "baseline"}])
     monkeypatch.setattr("interp.runs.fitting._CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("interp.runs.fitting._TRAINING_PER_WRITING", 0)
     chosen, runs = executor(study, tmp_path, jobs=1, device="cuda")
     assert [len(stack.jobs) for stack in chosen.stacks(runs)] == [4]
     with card, pytest.raises(KeyboardInterrupt):

@@ -29,8 +29,8 @@ from interp.task.problems import Problems
 from interp.task.variables import every_pair, pair_number
 
 _TRAINING_PAIRS, _TEST_PAIRS = 800, 400
-_STEPS, _BATCH = 60, 40
-_OPTIMISER = AdamW(rate=0.06, beta1=0.8, beta2=0.99, weight_decay=0.0, clip=1e9)
+_STEPS, _BATCH = 24, 40
+_OPTIMISER = AdamW(rate=0.12, beta1=0.8, beta2=0.99, weight_decay=0.0, clip=1e9)
 # If the donor's whole stream there changes fewer answers than this, no one direction in it is the carry.
 _LEAST_CHANGED, _FIRST_LOOK = 0.2, 100
 # A variable must be handed over in nearly every pair; the model's own slips take a few.
@@ -79,7 +79,7 @@ class _Pairs:
         change = self.donor_value.int() - variable(base).int()
         self.wanted = network.target(base, column, base.arithmetic.moved(base.answer[:, column], change))
         self.own, self.donated = (network.read(encoded, network.anatomy.stream) for encoded in (self.base, donors))
-        self.streams = network.streams(self.base)
+        self.unedited = network.unedited(self.base)
 
     def swapped(
         self,
@@ -92,9 +92,12 @@ class _Pairs:
         unit = F.normalize(directions, dim=-1)
         difference = self.donated[site][rows, positions] - self.own[site][rows, positions]
         edit = Shift(site, (difference * unit).sum(-1, keepdim=True) * unit, positions)
-        streams = {layer: stream[rows] for layer, stream in self.streams.items()}
         trace = self.network.run(
-            self.base[rows], edits=[edit], at=[self.query], streams=streams, gradients=directions.requires_grad
+            self.base[rows],
+            edits=[edit],
+            at=[self.query],
+            unedited=self.unedited[rows],
+            gradients=directions.requires_grad,
         )
         return trace.logits[:, 0]
 
@@ -105,7 +108,11 @@ class _Pairs:
 
     def pasted(self, spot: Spot | None, count: int) -> Int[Tensor, "pair"]:
         edits = [Paste(spot[0], self.donated[spot[0]][:count], at=[spot[1]])] if spot else []
-        return self.network.run(self.base[:count], edits=edits, at=[self.query]).logits[:, 0].argmax(-1)
+        return (
+            self.network.run(self.base[:count], edits=edits, at=[self.query], unedited=self.unedited[:count])
+            .logits[:, 0]
+            .argmax(-1)
+        )
 
 
 def carry_variable(network: Network, column: int) -> CarryVariable | None:

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from interp.analysis.internals.lookup import Rows
-from interp.subjects.networks.adapter import Stream
+from interp.subjects.networks.adapter import Unedited
 from interp.subjects.networks.edits import Activation, Blend, Edit, Paste, PasteLinks
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
@@ -126,13 +126,14 @@ class Trial:
         return edits
 
     @cached_property
-    def _streams(self) -> dict[int, Stream]:
-        return self.network.streams(self.encoded)
+    def _unedited(self) -> Unedited:
+        return self.network.unedited(self.encoded)
 
     def choices(self, edits: Sequence[Edit], rows: Rows = slice(None)) -> Int[Tensor, "problem column"]:
         """The edits must be for these rows alone."""
-        streams = {layer: stream[rows] for layer, stream in self._streams.items()}
-        return self.network.run(self.encoded[rows], edits=edits, at=self.queries, streams=streams).logits.argmax(-1)
+        return self.network.run(
+            self.encoded[rows], edits=edits, at=self.queries, unedited=self._unedited[rows]
+        ).logits.argmax(-1)
 
     def unchanged(self, edits: Sequence[Edit]) -> Bool[Tensor, "problem"]:
         """Whether the model gives the very answer that it gives unedited, right or wrong."""

@@ -12,6 +12,7 @@ from interp.analysis.circuits.parts import PARTLY, Gates, Part, Trial
 
 # The share of the model's own answers that pruning may change. On fresh problems a few more do.
 _MOST_SPOILED = 0.005
+_HALFWAY = 0.5
 
 
 def by_importance(trial: Trial) -> list[Part]:
@@ -19,15 +20,21 @@ def by_importance(trial: Trial) -> list[Part]:
 
     One backward pass ranks them all. The ranking only sets the order in which they are really tried.
     """
-    everything = trial.gates([])
-    gates = Gates((PARTLY * everything.links).requires_grad_(), (PARTLY * everything.mlps).requires_grad_())
+    slopes = _slopes(trial, [], PARTLY)
+    return sorted(filter(trial.can_matter, trial.parts), key=lambda part: abs(slopes.of(part).item()))
+
+
+def _slopes(trial: Trial, kept: Sequence[Part], replaced: float) -> Gates:
+    """With all other parts replaced this far."""
+    left_out = trial.gates(kept)
+    gates = Gates((replaced * left_out.links).requires_grad_(), (replaced * left_out.mlps).requires_grad_())
     slopes = Gates(torch.zeros_like(gates.links), torch.zeros_like(gates.mlps))
     with torch.enable_grad():
         for rows in trial.network.batches(len(trial.problems)):
             lead = trial.lead(trial.edits(gates, rows), rows)
             of_links, of_mlps = torch.autograd.grad(lead, [gates.links, gates.mlps], materialize_grads=True)
             slopes = Gates(slopes.links + of_links, slopes.mlps + of_mlps)
-    return sorted(filter(trial.can_matter, trial.parts), key=lambda part: abs(slopes.of(part).item()))
+    return slopes
 
 
 def _is_enough(trial: Trial, kept: Sequence[Part]) -> bool:
@@ -65,5 +72,10 @@ def is_redundant(trial: Trial, part: Part) -> bool:
 
 def backup_of(trial: Trial, part: Part, kept: Sequence[Part], ranked: Sequence[Part]) -> list[Part]:
     """Parts outside the circuit that can stand in for a redundant one."""
-    inside = set(kept)
-    return prune(trial, [other for other in ranked if other not in inside], list(inside - {part}))
+    rest = [other for other in kept if other != part]
+    slopes = _slopes(trial, rest, _HALFWAY)
+    outside = sorted((other for other in ranked if other not in kept), key=lambda other: slopes.of(other).item())
+    count = 1  # The likeliest are put back, twice as many each time, and only those are then pruned.
+    while count < len(outside) and not _is_enough(trial, [*rest, *outside[:count]]):
+        count *= 2
+    return prune(trial, outside[:count][::-1], rest)

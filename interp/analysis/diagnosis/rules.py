@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Float
@@ -43,6 +44,19 @@ class _Search:
     names: list[str]
     hits: Cells
     misses: Cells
+    _inside: dict[frozenset[tuple[str, tuple[int, int]]], list[Cells]] = field(default_factory=dict)
+    _extended: dict[frozenset[tuple[str, tuple[int, int]]], list[When]] = field(default_factory=dict)
+
+    def inside(self, when: When) -> list[Cells]:
+        """The hits and the misses that meet it. They are picked from those that meet all but its last condition."""
+        if not when:
+            return [self.hits, self.misses]
+        if (key := frozenset(when.items())) not in self._inside:
+            *earlier, last = when.items()
+            self._inside[key] = [
+                cells[self.features.meeting(dict([last]), cells)] for cells in self.inside(dict(earlier))
+            ]
+        return self._inside[key]
 
     def improved(self, when: When) -> When:
         """Add the best condition while that pays. Then take each out in turn, and see if another does better."""
@@ -56,7 +70,7 @@ class _Search:
         return max([when, *self.extensions(when)], key=self.worth)
 
     def worth(self, when: When) -> float:
-        gain = float(self._gain(*(self.features.meeting(when, cells).sum() for cells in (self.hits, self.misses))))
+        gain = float(self._gain(*(np.array(len(cells)) for cells in self.inside(when))))
         return gain - sum(_price(name, gain) for name in when)
 
     def _gain(self, hits: np.ndarray, misses: np.ndarray) -> Float[np.ndarray, "..."]:
@@ -72,25 +86,30 @@ class _Search:
 
     def extensions(self, when: When) -> list[When]:
         """The best few rules that add one range of one other feature."""
-        names = [name for name in self.names if name not in when]
-        inside = [cells[self.features.meeting(when, cells)] for cells in (self.hits, self.misses)]
+        if (key := frozenset(when.items())) not in self._extended:
+            self._extended[key] = self._extensions(when)
+        return self._extended[key]
+
+    def _extensions(self, when: When) -> list[When]:
+        names, inside = self.names, self.inside(when)
         if not all(map(len, inside)):
             return []
-        values = [np.stack([self.features[name][cells[:_SAMPLED]] for name in names]) for cells in inside]
+        values = [self.features.side_by_side(names, cells[:_SAMPLED]) for cells in inside]
         least = min(sample.min() for sample in values)
         size = max(sample.max() for sample in values) - least + 1
         low, high = _ranges(int(least), int(size))
         within = []
         for sample, cells in zip(values, inside, strict=True):
-            slots = sample - least + size * np.arange(len(names))[:, None]
+            slots = sample + (size * np.arange(len(names)) - least)
             counts = np.bincount(slots.ravel(), minlength=size * len(names)).reshape(-1, size)
             up_to = counts.cumsum(1)
-            within.append((up_to[:, high] - up_to[:, low] + counts[:, low]) * len(cells) / sample.shape[1])
+            within.append((up_to[:, high] - up_to[:, low] + counts[:, low]) * len(cells) / len(sample))
             if len(within) == 1:  # A range is tried only if it ends on hits: a wider one claims more and gains nothing.
                 feature, span = np.nonzero((counts[:, low] > 0) & (counts[:, high] > 0))
         gains = np.zeros(within[0].shape)
         gains[feature, span] = self._gain(within[0][feature, span], within[1][feature, span])
         gains[within[1] > _MOST_KEPT * len(inside[1])] = 0
+        gains[[name in when for name in names]] = 0
         best, gain = gains.argmax(1), gains.max(1)
         worth = [gain[index] - _price(name, gain[index]) for index, name in enumerate(names)]
         return [
@@ -100,6 +119,7 @@ class _Search:
         ]
 
 
+@lru_cache(maxsize=256)
 def _ranges(least: int, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The first and the last place of each range to try. Among many values, those far from 0 go in coarser steps."""
     places = np.arange(size + 1)

@@ -121,12 +121,14 @@ class _Asked:
         self.values, self.encoded = Values(problems, fitted.values), network.encode(problems)
         self.query = self.encoded.positions.queries[column]
         self.last_seen = self.query if network.causal else self.encoded.length - 1
+        self._unedited = network.unedited(self.encoded)
         self._all_intact = self._right([])
         self.intact = self._all_intact[:, column]
 
     def _right(self, edits: Sequence[Edit], rows: Rows = slice(None)) -> Bool[Tensor, "problem column"]:
         encoded = self.encoded[rows]
-        return self.network.run(encoded, edits=edits, at=encoded.positions.queries).logits.argmax(-1) == encoded.targets
+        trace = self.network.run(encoded, edits=edits, at=encoded.positions.queries, unedited=self._unedited[rows])
+        return trace.logits.argmax(-1) == encoded.targets
 
     def output(self, cleaning: Cleaning) -> Outputs:
         return self.network.read(self.encoded, [cleaning.site], [cleaning.position])[cleaning.site][:, 0]

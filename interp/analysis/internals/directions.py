@@ -44,7 +44,7 @@ def swap_direction(network: Network, column: int | None = None, count: int | Non
     pairs = carry_pairs(network, column, count)
     bases, donors = Problems.join([pairs.plain, pairs.carry]), Problems.join([pairs.carry, pairs.plain])
     twins = Twins.of(network, pairs.column, bases, donors)
-    sites, streams = network.anatomy.stream, network.streams(twins.base)
+    sites, unedited = network.anatomy.stream, network.unedited(twins.base)
 
     def at_query(encoded: Encoded) -> Float[Tensor, "site problem d_model"]:
         return torch.stack(list(network.read(encoded, sites, [twins.query]).values()))[:, :, 0]
@@ -52,7 +52,7 @@ def swap_direction(network: Network, column: int | None = None, count: int | Non
     def shifted(site: Site, by: Float[Tensor, "pair d_model"]) -> Logits:
         if not by.any():
             return twins.base_logits
-        return network.run(twins.base, edits=[Shift(site, by, twins.query)], at=[twins.query], streams=streams).logits
+        return network.run(twins.base, edits=[Shift(site, by, twins.query)], at=[twins.query], unedited=unedited).logits
 
     def flipped(logits: Logits) -> Share:
         """Each pair is swapped both ways, but counts once: its two swaps are not independent."""
@@ -67,23 +67,23 @@ def swap_direction(network: Network, column: int | None = None, count: int | Non
 
     def distances_between(pair: Twins) -> Float[Tensor, "site pair"]:
         change = at_query(pair.donor) - at_query(pair.base)
-        return (axes[:, None] @ torch.linalg.solve_triangular(view.basis, change.mT, upper=False))[:, 0]
+        return (axes[:, None] @ view.coordinates_of(change))[:, 0]
 
     distances = distances_between(twins)
     random_axes = F.normalize(torch.randn(RANDOM_DIRECTIONS, axes.shape[1], generator=sampling.generator(0)), dim=-1)
 
     strangers = _strangers(network, pairs.column, len(pairs))
-    stranger_streams = network.streams(strangers.base)
+    strangers_unedited = network.unedited(strangers.base)
     stranger_distances = distances_between(strangers)
 
     rows = []
     for index, site in enumerate(sites):
-        distance, basis = distances[index, :, None], view.basis[index]
+        distance, basis = distances[index, :, None], view.basis(index)
         swapped = shifted(site, distance * (basis @ axes[index]))
         controls = [flipped(shifted(site, distance * (basis @ axis))) for axis in random_axes]
         by_chance = max(controls, key=lambda share: share.hits)
         edit = Shift(site, stranger_distances[index, :, None] * (basis @ axes[index]), twins.query)
-        logits = network.run(strangers.base, edits=[edit], at=[twins.query], streams=stranger_streams).logits
+        logits = network.run(strangers.base, edits=[edit], at=[twins.query], unedited=strangers_unedited).logits
         unrelated = strangers.flipped(logits)
         rows.append(
             {

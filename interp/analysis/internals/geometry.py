@@ -44,5 +44,5 @@ def carry_cloud(problems: Problems, columns: Sequence[int], vectors: dict[Site, 
         return None
     column = min(carried, key=lambda column: abs(column - (problems.digits - 1)))
     site = after_sub_layers[-2] if len(after_sub_layers) > 1 else after_sub_layers[0]
-    points = vectors[site][:_POINTS, columns.index(column)]
+    points = vectors[site][:_POINTS, columns.index(column)].clone()
     return CarryCloud(site, column, points, problems.travel[:_POINTS, column - 1])

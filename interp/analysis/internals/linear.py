@@ -1,20 +1,19 @@
 """Many linear probes, fitted at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from interp.analysis.internals import logistic
 from interp.analysis.stats import Estimate, mean_of, mean_of_shares
 
 # Whitening makes the fit quick. Directions with under this share of the mean variance stay small,
 # so that a probe cannot read rounding noise.
 _VARIANCE_FLOOR = 1e-4
-_WEIGHT_PENALTY = 1e-4
-_ITERATIONS = 50
-_SITES_AT_ONCE = 8  # in double precision, which for a language model is most of the memory
+_NUMBERS_AT_ONCE = 1 << 22  # in double precision
 
 
 @dataclass(frozen=True)
@@ -23,20 +22,35 @@ class Whitened:
 
     train: Float[Tensor, "site dimension train"]
     test: Float[Tensor, "site dimension test"]
-    basis: Float[Tensor, "site dimension dimension"]  # activation = mean + basis @ coordinates
+    _root: Float[Tensor, "site dimension dimension"]  # of the covariance
+    # Where there are fewer training rows than features, these are the directions in which they vary.
+    _span: Float[Tensor, "site feature dimension"] | None
 
     @classmethod
-    def of(cls, activations: Float[Tensor, "site problem dimension"], train: int) -> "Whitened":
+    def of(cls, activations: Float[Tensor, "site problem feature"], train: int) -> "Whitened":
         """The first `train` problems are for fitting, the rest for scoring."""
-        if len(activations) > _SITES_AT_ONCE:
-            parts = [cls.of(some, train) for some in activations.split(_SITES_AT_ONCE)]
-            return cls(*(torch.cat(tensors) for tensors in zip(*(vars(part).values() for part in parts), strict=True)))
-        centred = (activations - activations[:, :train].mean(1, keepdim=True)).mT.double()
-        covariance = centred[..., :train] @ centred[..., :train].mT / train
-        floor = _VARIANCE_FLOOR * covariance.diagonal(dim1=1, dim2=2).mean(-1) + 1e-8
-        basis = torch.linalg.cholesky(covariance + floor[:, None, None] * torch.eye(centred.shape[1]))
-        coordinates = torch.linalg.solve_triangular(basis, centred, upper=False).float()
-        return cls(coordinates[..., :train].contiguous(), coordinates[..., train:].contiguous(), basis.float())
+        parts = []
+        for some in activations.split(max(1, _NUMBERS_AT_ONCE // activations[0].numel())):
+            centred, features = (some - some[:, :train].mean(1, keepdim=True)).mT.double(), some.shape[-1]
+            span = torch.linalg.qr(centred[..., :train]).Q if features > train else None
+            centred = centred if span is None else span.mT @ centred
+            covariance = centred[..., :train] @ centred[..., :train].mT / train
+            floor = _VARIANCE_FLOOR * covariance.diagonal(dim1=1, dim2=2).sum(-1) / features + 1e-8
+            identity = torch.eye(centred.shape[1], dtype=torch.float64)
+            root = torch.linalg.cholesky(covariance + floor[:, None, None] * identity)
+            coordinates = torch.linalg.solve_triangular(root, identity, upper=False).float() @ centred.float()
+            parts.append((coordinates[..., :train], coordinates[..., train:], root.float(), span))
+        fitted, scored, roots, spans = zip(*parts, strict=True)
+        span = None if spans[0] is None else torch.cat(spans).float()
+        return cls(torch.cat(fitted), torch.cat(scored), torch.cat(roots), span)
+
+    def basis(self, site: int) -> Float[Tensor, "feature dimension"]:
+        """An activation is the mean, plus this times its coordinates."""
+        return self._root[site] if self._span is None else self._span[site] @ self._root[site]
+
+    def coordinates_of(self, changes: Float[Tensor, "site problem feature"]) -> Float[Tensor, "site dimension problem"]:
+        inside = changes.mT if self._span is None else (changes @ self._span).mT
+        return torch.linalg.solve_triangular(self._root, inside, upper=False)
 
 
 @dataclass(frozen=True)
@@ -45,28 +59,25 @@ class Probes:
     bias: Float[Tensor, "site label 1"]
 
     def predict(self, coordinates: Float[Tensor, "site dimension problem"]) -> Int[Tensor, "site problem"]:
-        return torch.baddbmm(self.bias, self.weight, coordinates).argmax(1)
+        return torch.baddbmm(self.bias, self.weight, coordinates).max(1).indices
 
 
 def fit(coordinates: Float[Tensor, "site dimension problem"], labels: Int[Tensor, "problem"]) -> Probes:
     """One probe for each site. Every class weighs the same in the loss, however rare it is."""
-    counts = labels.bincount()
-    importance = 1 / (counts[labels] * counts.count_nonzero())
-    sites, dimensions, _ = coordinates.shape
-    weight = torch.zeros(sites, len(counts), dimensions, requires_grad=True)
-    bias = torch.zeros(sites, len(counts), 1, requires_grad=True)
-    optimiser = torch.optim.LBFGS([weight, bias], max_iter=_ITERATIONS, history_size=8, line_search_fn="strong_wolfe")
+    return fit_many(coordinates, [labels])[0]
 
-    def loss() -> Tensor:
-        optimiser.zero_grad()
-        errors = F.cross_entropy(torch.baddbmm(bias, weight, coordinates), labels.expand(sites, -1), reduction="none")
-        total = (errors @ importance).sum() + _WEIGHT_PENALTY * weight.square().sum()
-        total.backward()
-        return total.detach()
 
-    with torch.enable_grad():
-        optimiser.step(loss)
-    return Probes(weight.detach(), bias.detach())
+def fit_many(
+    coordinates: Float[Tensor, "site dimension problem"], tasks: Sequence[Int[Tensor, "problem"]]
+) -> list[Probes]:
+    """As `fit`, for several sets of labels. They share each pass over the coordinates."""
+    objective = logistic.Objective(coordinates, tasks)
+    weights = logistic.minimise(objective)
+    found = []
+    for own in weights.split(objective.rows, dim=1):
+        own = torch.cat([-own, own], dim=1) if own.shape[1] == 1 else own
+        found.append(Probes(own[..., :-1], own[..., -1:]))
+    return found
 
 
 def balanced_accuracy(predicted: Int[Tensor, "problem"], labels: Int[Tensor, "problem"]) -> Estimate:

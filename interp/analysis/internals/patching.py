@@ -93,7 +93,7 @@ def patch_everywhere(
 ) -> Iterator[dict[str, Any]]:
     """Run the base problems with one activation from their twins, for each site and position in turn."""
     base, donor = network.read(twins.base, sites), network.read(twins.donor, sites)
-    streams = network.streams(twins.base)
+    unedited = network.unedited(twins.base)
 
     for done, site in enumerate(sites, start=1):
         announce("patching", done, len(sites))
@@ -102,7 +102,7 @@ def patch_everywhere(
                 logits = twins.base_logits
             else:
                 edit = Paste(site, donor[site], at=[position])
-                logits = network.run(twins.base, edits=[edit], at=[twins.query], streams=streams).logits
+                logits = network.run(twins.base, edits=[edit], at=[twins.query], unedited=unedited).logits
             yield {
                 "component": site,
                 "position": position,

@@ -106,13 +106,17 @@ def probe(
     for index, column in enumerate(columns):
         announce("probing columns", index, len(columns))
         rows += score_at(queries[index], tasks[column], [_at(trained, index), _at(untrained, index)])
-        # A carry is formed where the second of the digits that decide it is read, well before it is used.
-        carry_in = [task for task in tasks[column] if task.feature == "carry-in"]
-        if carry_in and at_operands:
-            position = max(encoded.positions.operands(column - 1))
-            there = [_at(stream_vectors(model, encoded, sites, [position]), 0) for model in models]
-            token = encoded.positions.roles[position]
-            operand_rows += [{"token": token, **row} for row in score_at(position, carry_in, there)]
+    cloud = geometry.carry_cloud(problems, columns, trained)
+    del trained, untrained
+    # A carry is formed where the second of the digits that decide it is read, well before it is used.
+    carries = [task for column in columns for task in tasks[column] if task.feature == "carry-in" and at_operands]
+    if formed_at := [max(encoded.positions.operands((task.column or 0) - 1)) for task in carries]:
+        there = [stream_vectors(model, encoded, sites, formed_at) for model in models]
+        for index, (task, position) in enumerate(zip(carries, formed_at, strict=True)):
+            announce("probing where carries are formed", index, len(carries))
+            scored = score_at(position, [task], [_at(vectors, index) for vectors in there])
+            operand_rows += [{"token": encoded.positions.roles[position], **row} for row in scored]
+        del there
     if "position" in features and network.layout.has_digit_tokens:
         rows += _score_position(models, problems, sites)
     if not rows:
@@ -130,7 +134,7 @@ def probe(
         at_operands=pd.DataFrame(operand_rows),
         given_away=_given_away(problems[train:], network.layout, scores),
         embeddings=None if embeddings is None else embeddings[encoded.candidates],
-        carry_cloud=geometry.carry_cloud(problems, columns, trained),
+        carry_cloud=cloud,
     )
 
 
@@ -180,21 +184,25 @@ def _score(
     blank = linear.Whitened.of(torch.stack(list(untrained.values())), train)
     raw = linear.Whitened.of(tokens[None], train)
 
-    def predict(view: linear.Whitened, labels: Labels) -> Shaped[Tensor, "site test_row"]:
-        if labels.is_floating_point():
-            return linear.regress(view, labels[:train]).expand(len(trained), -1)
-        return linear.fit(view.train, labels[:train]).predict(view.test).expand(len(trained), -1)
+    def predict(view: linear.Whitened, wanted: Sequence[Labels]) -> list[Shaped[Tensor, "site test_row"]]:
+        classes = [labels[:train] for labels in wanted if not labels.is_floating_point()]
+        fitted = iter(linear.fit_many(view.train, classes) if classes else [])
+        return [
+            (
+                linear.regress(view, labels[:train]) if labels.is_floating_point() else next(fitted).predict(view.test)
+            ).expand(len(trained), -1)
+            for labels in wanted
+        ]
 
-    for task in tasks:
+    real = [task.labels for task in tasks]
+    by_model = predict(model, real + [task.control for task in tasks])
+    for task, guesses, at_random, by_blank, by_raw in zip(
+        tasks, by_model, by_model[len(tasks) :], predict(blank, real), predict(raw, real), strict=False
+    ):
         labels, control = task.labels[train:], task.control[train:]
         is_amount = labels.is_floating_point()
         measure, score = ("r_squared", linear.r_squared) if is_amount else ("accuracy", linear.balanced_accuracy)
-        guesses = predict(model, task.labels)
-        controls = {
-            "untrained": (predict(blank, task.labels), labels),
-            "tokens": (predict(raw, task.labels), labels),
-            "control": (predict(model, task.control), control),
-        }
+        controls = {"untrained": (by_blank, labels), "tokens": (by_raw, labels), "control": (at_random, control)}
         for cases, chosen in {"all": torch.ones_like(task.labels, dtype=torch.bool), **task.subsets}.items():
             rows = chosen[train:]
             if (classes := len(labels[rows].unique())) < 2:

@@ -1,9 +1,10 @@
 """What a kind of model must provide to be opened. Only adapters know hook names or module paths."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
@@ -11,21 +12,43 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.subjects.networks.edits import Tap
-from interp.subjects.networks.sites import Anatomy, Site
+from interp.subjects.networks.sites import Anatomy, Kind, Site
 from interp.task.encoded import Tokens
 
 Stream = Float[Tensor, "problem position d_model"]
 
 
 @dataclass(frozen=True, eq=False)
+class Unedited:
+    """Some activations of a pass with no edits. An edited pass on the same tokens need not work them out again."""
+
+    activations: Mapping[Site, Tensor]
+    rows: tuple[Tensor | slice, ...] = ()  # They are picked only from the sites that a pass takes.
+
+    def __getitem__(self, rows: Tensor | slice) -> "Unedited":
+        return Unedited(self.activations, (*self.rows, rows))
+
+    def at(self, site: Site, device: torch.device) -> Tensor:
+        return reduce(lambda activation, rows: activation[rows], self.rows, self.activations[site]).to(device)
+
+
+@dataclass(frozen=True, eq=False)
+class Resume:
+    """Where a pass may begin. Before that site, and at earlier positions, all is as in the unedited pass."""
+
+    site: Site
+    position: int
+    unedited: Unedited
+
+
+@dataclass(frozen=True, eq=False)
 class Pass:
-    """One forward pass. Only `tokens`, `taps` and `at` bind an adapter; the rest are chances to save work."""
+    """One forward pass. `stop` is a chance to save work, which an adapter need not take."""
 
     tokens: Tokens
     taps: Sequence[Tap]  # Those at one site are called in this order.
     at: Sequence[int] | None  # the positions whose logits, and last layer's activations, are wanted; None for all
-    start: int = 0  # Earlier layers may be skipped,
-    stream: Stream | None = None  # since this is what they would give.
+    resume: Resume | None = None  # It is given only at a kind of site in the adapter's `resumes_at`.
     stop: int | None = None  # If given, no logits are wanted, nor anything from this layer on.
 
 
@@ -42,7 +65,7 @@ class Adapter(ABC):
     """A pass is made on the model's device, in its precision. All else that it gives is on the CPU, in float32."""
 
     anatomy: Anatomy
-    resumes = True  # whether it makes use of a pass's `stream`
+    resumes_at: tuple[Kind, ...] = ()
 
     @property
     @abstractmethod

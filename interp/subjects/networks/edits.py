@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
-from einops import einsum
 from jaxtyping import Bool, Float, Int, Shaped
 from torch import Tensor
 
@@ -29,14 +28,10 @@ Links = Shaped[Tensor, "query head key"]
 class Tap:
     site: Site  # with all its heads
     function: Callable[[Activation], Activation | None]
+    first_position: int = 0  # It neither changes nor needs what is at earlier positions.
 
 
 class Edit(ABC):
-    @property
-    @abstractmethod
-    def first_layer(self) -> int:
-        """Nothing before this layer is changed, so a run may start there."""
-
     @abstractmethod
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         """A large input is run in batches. `rows` says which part of it `batch` is."""
@@ -54,10 +49,6 @@ class Paste(Edit):
     def at_one_position(cls, site: Site, output: Float[Tensor, "problem width"], position: int) -> "Paste":
         return cls(site, output[:, None].expand(-1, position + 1, -1), [position])
 
-    @property
-    def first_layer(self) -> int:
-        return self.site.layer or 0
-
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         def paste(activation: Activation) -> Activation:
             pasted = activation.clone()
@@ -65,7 +56,7 @@ class Paste(Edit):
             self.site.select(pasted)[where] = self.donor[rows][where].to(pasted)
             return pasted
 
-        return [Tap(self.site.whole, paste)]
+        return [Tap(self.site.whole, paste, min(self.at, default=0) if isinstance(self.at, Sequence) else 0)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +66,6 @@ class Blend(Edit):
     site: Site  # with all its heads
     donor: Activation
     share: Float[Tensor, "position"]
-
-    @property
-    def first_layer(self) -> int:
-        return self.site.layer or 0
 
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         share = self.share.view(-1, *[1] * (self.donor.dim() - 2))
@@ -95,18 +82,15 @@ class Shift(Edit):
     by: Float[Tensor, "problem width"]
     position: int | Int[Tensor, "problem"]
 
-    @property
-    def first_layer(self) -> int:
-        return self.site.layer or 0
-
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
+        position = torch.tensor(self.position) if isinstance(self.position, int) else self.position[rows]
+
         def shift(activation: Activation) -> Activation:
             shifted = activation.clone()
-            position = self.position if isinstance(self.position, int) else self.position[rows]
             self.site.select(shifted)[torch.arange(len(batch)), position] += self.by[rows].to(shifted)
             return shifted
 
-        return [Tap(self.site.whole, shift)]
+        return [Tap(self.site.whole, shift, int(position.min()))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,10 +98,6 @@ class Scale(Edit):
     site: Site
     factor: float
     at: Where = None
-
-    @property
-    def first_layer(self) -> int:
-        return self.site.layer or 0
 
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         def scale(activation: Activation) -> Activation:
@@ -135,10 +115,6 @@ class ScaleLinks(Edit):
     layer: int
     links: Links
     factor: float
-
-    @property
-    def first_layer(self) -> int:
-        return self.layer
 
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         change = math.log(self.factor) if self.factor else -math.inf
@@ -158,23 +134,19 @@ class PasteLinks(Edit):
     values: Float[Tensor, "problem key head d_head"]
     pattern: Float[Tensor, "problem query head key"] | None = None
 
-    @property
-    def first_layer(self) -> int:
-        return self.layer
-
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         seen: dict[Kind, Tensor] = {}
 
         def carried(pattern: Tensor, values: Tensor) -> Tensor:
-            values = values.repeat_interleave(pattern.shape[2] // values.shape[2], dim=2)  # Heads may share values.
-            return einsum(
-                pattern.to(values) * self.links.to(values), values, "b query head key, b key head d -> b query head d"
-            )
+            if (sharing := pattern.shape[2] // values.shape[2]) > 1:  # Heads may share values.
+                values = values.repeat_interleave(sharing, dim=2)
+            weights = pattern.to(values) * self.links.to(values)
+            return (weights.transpose(1, 2) @ values.transpose(1, 2)).transpose(1, 2)
 
         def exchange(mixed: Activation) -> Activation:
             pattern, values = seen[Kind.PATTERN], seen[Kind.VALUE]
             donor_pattern = pattern if self.pattern is None else self.pattern[rows]
-            return mixed - carried(pattern, values) + carried(donor_pattern, self.values[rows].to(mixed))
+            return carried(donor_pattern, self.values[rows].to(mixed)).sub_(carried(pattern, values)).add_(mixed)
 
         return [
             Tap(Site(Kind.VALUE, self.layer), lambda values: seen.update({Kind.VALUE: values})),

@@ -86,6 +86,10 @@ class HookedAdapter(Adapter):
         return replace(self._as_opened, causal=causal, layers=layers)
 
     @property
+    def resumes_at(self) -> tuple[Kind, ...]:  # type: ignore[override]
+        return () if self._needs_the_whole_pass() else (Kind.STREAM_IN,)
+
+    @property
     def device(self) -> torch.device:
         return next(self.model.parameters()).device
 
@@ -108,10 +112,13 @@ class HookedAdapter(Adapter):
             if whole_pass:
                 return model(asked.tokens)[:, at]
             stop = self.anatomy.layers if asked.stop is None else asked.stop
-            if asked.stream is None:
+            if asked.resume is None:
                 stream = model(asked.tokens, stop_at_layer=stop)
             else:
-                stream = model(asked.stream, start_at_layer=asked.start, stop_at_layer=stop)
+                start = asked.resume.site
+                stream = model(
+                    asked.resume.unedited.at(start, self.device), start_at_layer=start.layer, stop_at_layer=stop
+                )
             if asked.stop is not None:
                 return None
             if any(tap.site.kind is Kind.FINAL_SCALE for tap in asked.taps):  # Taps expect every position.
@@ -178,8 +185,6 @@ class HookedAdapter(Adapter):
 
 class CodeAdapter(HookedAdapter):
     """For a model that an ablation's code has changed. Its config may no longer be true, so nothing is assumed."""
-
-    resumes = False
 
     def __init__(self, model: HookedTransformer, example: Tokens, causal: bool) -> None:
         """A kind of site is offered if one pass goes through it just once in every layer."""

@@ -47,12 +47,7 @@ def scaled(network: Network, parts: Sequence[str], factor: float) -> Network:
 class _Cut(Edit):
     """An edit that is worked out anew for each batch, since a lesioned model can be asked anything."""
 
-    layer: int
     edit_for: Callable[[Shown], Edit]
-
-    @property
-    def first_layer(self) -> int:
-        return self.layer
 
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
         return self.edit_for(batch).taps(batch, slice(None))
@@ -63,7 +58,7 @@ def cut_site(network: Network, site: Site, mode: str, position: int | None = Non
         stand_in = _position_stand_in(network, mode)
     else:
         stand_in = _stand_in(network, site, mode)
-    return _Cut(site.layer or 0, lambda batch: Paste(site, stand_in(batch), NamedSite(site, position).in_batch(batch)))
+    return _Cut(lambda batch: Paste(site, stand_in(batch), NamedSite(site, position).in_batch(batch)))
 
 
 def _cut(network: Network, part: NamedSite | NamedLinks, mode: str) -> Edit:
@@ -73,13 +68,13 @@ def _cut(network: Network, part: NamedSite | NamedLinks, mode: str) -> Edit:
     if mode == "zero":
         return _scale(network, part, 0)
     values, heads = _stand_in(network, Site(Kind.VALUE, part.layer), mode), network.anatomy.heads
-    return _Cut(part.layer, lambda batch: PasteLinks(part.layer, part.in_batch(batch, heads), values(batch)))
+    return _Cut(lambda batch: PasteLinks(part.layer, part.in_batch(batch, heads), values(batch)))
 
 
 def _scale(network: Network, part: NamedSite | NamedLinks, factor: float) -> Edit:
     if isinstance(part, NamedSite):
-        return _Cut(part.site.layer or 0, lambda batch: Scale(part.site, factor, part.in_batch(batch)))
-    return _Cut(part.layer, lambda batch: ScaleLinks(part.layer, part.in_batch(batch, network.anatomy.heads), factor))
+        return _Cut(lambda batch: Scale(part.site, factor, part.in_batch(batch)))
+    return _Cut(lambda batch: ScaleLinks(part.layer, part.in_batch(batch, network.anatomy.heads), factor))
 
 
 def _prompt_keys(batch: Shown) -> Int[Tensor, "problem"]:

@@ -1,7 +1,7 @@
 """The one way to open a network: run these tokens, read these sites, edit those."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ from interp.progress import announce
 from interp.subjects.budget import Budget
 from interp.subjects.ladder import Adder
 from interp.subjects.networks import decoding
-from interp.subjects.networks.adapter import Adapter, Pass, Stream, brought_back
+from interp.subjects.networks.adapter import Adapter, Pass, Resume, Unedited, brought_back
 from interp.subjects.networks.changes import Fingerprint
 from interp.subjects.networks.edits import Activation, Edit, Tap
 from interp.subjects.networks.sites import Anatomy, Kind, Site
@@ -32,6 +32,7 @@ from interp.task.typed import Typed, as_sums
 # on memory however many problems are asked.
 _BATCH_NUMBERS = {"cpu": 1 << 20, "accelerator": 1 << 25}
 _BATCH_LOGITS = 1 << 24
+_MOST_NUMBERS_KEPT = 1 << 24  # of an unedited pass. Beyond that, only the stream between layers is.
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,26 +183,25 @@ class Network(Adder):
         edits: Sequence[Edit] = (),
         at: Sequence[int] | None = None,
         vocabulary: Sequence[int] | None = None,
-        streams: Mapping[int, Stream] | None = None,
+        unedited: Unedited | None = None,
         gradients: bool = False,
     ) -> Trace:
         """The logits, and the activations at the sites in `read`, with the edits made.
 
         Both are cut to the positions `at`, and the logits to the token ids in `vocabulary`, and only that much is
         brought back from the model's device. Given the
-        `streams` of these same tokens, the run starts at the first layer that it edits or reads.
+        `unedited` pass on these same tokens, the run starts where it first edits or reads.
         With `gradients`, they flow back to any tensor in the edits that requires them.
         """
-        layers = [edit.first_layer for edit in edits] + [site.layer or 0 for site in read]
-        start = min(layers, default=0) if streams else 0
-        recorder, logits = _Recorder(self, read, at, len(encoded)), []
-        adapter, edits = self.adapter, (*self.standing_edits, *edits)
+        recorder, adapter, logits = _Recorder(self, read, at, len(encoded)), self.adapter, []
         with torch.set_grad_enabled(gradients):
             for rows in self.batches(len(encoded), encoded.length if at is None else len(at)):
                 batch = encoded[rows]
-                stream = streams[start][rows].to(adapter.device) if streams and start else None
-                taps = self._taps(edits, batch, rows) + recorder.taps(rows)
-                output = adapter.forward(Pass(batch.tokens.to(adapter.device), taps, at, start, stream))
+                standing, taps = (self._taps(each, batch, rows) for each in (self.standing_edits, edits))
+                taps += recorder.taps(rows)
+                if resume := unedited and self._resume(unedited[rows], taps, adapter):
+                    standing = [tap for tap in standing if tap.site.turn > resume.site.turn]  # The rest are in it.
+                output = adapter.forward(Pass(batch.tokens.to(adapter.device), standing + taps, at, resume or None))
                 assert output is not None
                 logits.append(brought_back(output if vocabulary is None else output[..., list(vocabulary)]))
             return Trace(torch.cat(logits), recorder.activations())
@@ -222,13 +222,20 @@ class Network(Adder):
             adapter.forward(Pass(encoded.tokens[rows].to(adapter.device), taps, at=[0], stop=stop))
         return recorder.activations()
 
-    def streams(self, encoded: Shown) -> dict[int, Stream]:
-        """What each layer after the first is handed, for `run` to start from."""
-        sites = {layer: Site(Kind.STREAM_OUT, layer - 1) for layer in range(1, self.anatomy.layers)}
-        if not sites or not self.adapter.resumes:
-            return {}
-        found = self.read(encoded, list(sites.values()))
-        return {layer: found[site] for layer, site in sites.items()}
+    def unedited(self, encoded: Shown) -> Unedited:
+        """What `run` can start from."""
+        sites = self.anatomy.in_each_layer(*self.adapter.resumes_at)
+        if len(sites) * encoded.tokens.numel() * self.anatomy.width > _MOST_NUMBERS_KEPT:
+            sites = [site for site in sites if site.kind is Kind.STREAM_IN]
+        return Unedited(self.read(encoded, sites) if sites else {})
+
+    def _resume(self, unedited: Unedited, taps: Sequence[Tap], adapter: Adapter) -> Resume | None:
+        first = min((tap.site.turn for tap in taps), default=(-1, 0))
+        earlier = [site for site in unedited.activations if site.turn <= first and site.kind in adapter.resumes_at]
+        if not earlier:
+            return None
+        position = min(tap.first_position for tap in taps) if self.causal else 0
+        return Resume(max(earlier, key=lambda site: site.turn), position, unedited)
 
     def _taps(self, edits: Sequence[Edit], batch: Shown, rows: slice) -> list[Tap]:
         taps = [tap for edit in edits for tap in edit.taps(batch, rows)]

@@ -12,7 +12,6 @@ from functools import cached_property
 
 import torch
 import torch.nn.functional as F
-from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
@@ -24,8 +23,11 @@ from interp.subjects.networks.adapter import Adapter, Pass, Readout, Stream
 from interp.subjects.networks.edits import Activation, Tap
 from interp.subjects.networks.sites import Anatomy, Kind, Site
 from interp.task import hints
+from interp.task.encoded import Tokens
 from interp.task.layout import Layout
 
+_ByHead = Float[Tensor, "problem head position d_head"]
+_Links = Float[Tensor, "problem query head key"]
 _ACTIVATIONS: dict[str, Callable[[Stream], Stream]] = {"relu": F.relu, "gelu": F.gelu, "silu": F.silu}
 
 
@@ -59,6 +61,7 @@ class PlainAdapter(Adapter):
     weights: Weights
     anatomy: Anatomy
     device: torch.device = torch.device("cpu")
+    resumes_at = (Kind.STREAM_IN, Kind.HEAD, Kind.STREAM_MID, Kind.STREAM_OUT)
 
     @cached_property
     @torch.inference_mode(False)
@@ -66,27 +69,35 @@ class PlainAdapter(Adapter):
         return {name: weight.to(self.device) for name, weight in self.weights.items()}
 
     def forward(self, asked: Pass) -> Float[Tensor, "problem position token"] | None:
-        tap, stream = _Taps(asked.taps), asked.stream
-        if stream is None:
-            stream = F.embedding(asked.tokens, self._placed["embed.W_E"])
-            if self.spec.hint != "none":
-                stream = stream + embed_labels(
-                    self._placed[HINT], hints.labels(self.spec.hint, self.layout, asked.tokens)
-                )
-            stream = tap(Kind.TOKEN_EMBEDDING, None, stream)
-            if Kind.POSITION_EMBEDDING in self.anatomy.kinds:
-                learned = self._placed.get("pos_embed.W_pos")
-                positions = stream.new_zeros(()) if learned is None else learned[: stream.shape[1]]
-                stream = stream + tap(Kind.POSITION_EMBEDDING, None, positions.expand_as(stream))
-            stream = tap(Kind.INPUT, None, stream)
+        """The stream is held only from the position `first` on. What comes before is unedited, or not needed."""
+        tap, resume = _Taps(asked.taps), asked.resume
+        wanted_from = min(asked.at) if asked.at else 0
+        first = min(resume.position, wanted_from) if resume else 0
+        start = resume.site if resume else Site(Kind.STREAM_IN, 0)
 
-        first = 0
-        for layer in range(asked.start, self.spec.layers if asked.stop is None else asked.stop):
-            if layer == self.spec.layers - 1 and asked.stop is None and asked.at:
-                first = max(0, min(asked.at))  # Nothing reads what the last layer makes of earlier positions.
-            stream = tap(Kind.STREAM_IN, layer, stream)
-            stream = stream[:, first:] + tap(Kind.ATTENTION, layer, self._attention(layer, stream, tap, first), first)
-            if self.spec.mlp:
+        def unedited(kind: Kind, layer: int) -> Activation:
+            assert resume is not None
+            return resume.unedited.at(Site(kind, layer), self.device)
+
+        for layer in range(start.layer or 0, self.spec.layers if asked.stop is None else asked.stop):
+            begins_at = start.kind if layer == start.layer else None
+            if begins_at is Kind.STREAM_IN:
+                stream = unedited(begins_at, layer)[:, first:] if resume else self._embed(asked.tokens, tap)
+            if begins_at in (None, Kind.STREAM_IN):
+                stream = tap(Kind.STREAM_IN, layer, stream, first)
+                whole = torch.cat([unedited(Kind.STREAM_IN, layer)[:, :first], stream], 1) if first else stream
+            if layer == self.spec.layers - 1 and asked.stop is None:
+                first = wanted_from  # Nothing reads what the last layer makes of earlier positions.
+            if begins_at in (None, Kind.STREAM_IN):
+                stream = whole[:, first:] + self._attention(layer, self._heads(layer, whole, tap, first), tap, first)
+            elif begins_at is Kind.HEAD:
+                heads = unedited(Kind.HEAD, layer)[:, first:]
+                stream = unedited(Kind.STREAM_IN, layer)[:, first:] + self._attention(layer, heads, tap, first)
+            else:
+                stream = unedited(Kind.STREAM_OUT if begins_at is Kind.STREAM_OUT else Kind.STREAM_MID, layer)[
+                    :, first:
+                ]
+            if self.spec.mlp and begins_at is not Kind.STREAM_OUT:
                 stream = tap(Kind.STREAM_MID, layer, stream, first)
                 stream = stream + tap(Kind.MLP, layer, self._mlp(layer, stream, tap, first), first)
             stream = tap(Kind.STREAM_OUT, layer, stream, first)
@@ -100,33 +111,77 @@ class PlainAdapter(Adapter):
         readout = self.readout()
         return (stream / scale)[:, at] @ readout.matrix.to(stream) + readout.bias.to(stream)
 
-    def _attention(self, layer: int, stream: Stream, tap: _Taps, first: int) -> Stream:
-        """Its output at the positions from `first` on."""
-        spec, prefix = self.spec, f"blocks.{layer}.attn"
+    def _embed(self, tokens: Tokens, tap: _Taps) -> Stream:
+        stream = F.embedding(tokens, self._placed["embed.W_E"])
+        if self.spec.hint != "none":
+            stream = stream + embed_labels(self._placed[HINT], hints.labels(self.spec.hint, self.layout, tokens))
+        stream = tap(Kind.TOKEN_EMBEDDING, None, stream)
+        if Kind.POSITION_EMBEDDING in self.anatomy.kinds:
+            learned = self._placed.get("pos_embed.W_pos")
+            positions = stream.new_zeros(()) if learned is None else learned[: stream.shape[1]]
+            stream = stream + tap(Kind.POSITION_EMBEDDING, None, positions.expand_as(stream))
+        return tap(Kind.INPUT, None, stream)
+
+    def _heads(self, layer: int, stream: Stream, tap: _Taps, first: int) -> Float[Tensor, "problem query head d_head"]:
+        """The mixed values at the positions from `first` on."""
+        spec, prefix, length = self.spec, f"blocks.{layer}.attn", stream.shape[1]
         normed = self._norm(f"blocks.{layer}.ln1", stream)
 
-        def project(kind: Kind, letter: str, first: int = 0) -> Float[Tensor, "problem head position d_head"]:
-            matrix = rearrange(self._placed[f"{prefix}.W_{letter}"], "head model d -> model (head d)")
-            by_head = (normed[:, first:].contiguous() @ matrix).unflatten(-1, (spec.heads, -1))
+        def project(kind: Kind, letter: str, first: int = 0) -> _ByHead:
+            by_head = (normed[:, first:].contiguous() @ self._side_by_side(layer, letter)).unflatten(
+                -1, (spec.heads, -1)
+            )
             if spec.attention_bias:
                 by_head = by_head + self._placed[f"{prefix}.b_{letter}"]
             return tap(kind, layer, by_head, first).transpose(1, 2)
 
-        queries, keys, values = project(Kind.QUERY, "Q", first), project(Kind.KEY, "K"), project(Kind.VALUE, "V")
-        if spec.positions == "rotary":
-            queries, keys = rotate(queries, first), rotate(keys)
-        scores = queries @ keys.mT / math.sqrt(spec.d_head) + self._score_bias(prefix, stream.shape[1])[..., first:, :]
-        scores = tap(Kind.SCORES, layer, scores.transpose(1, 2), first)
-        pattern = tap(Kind.PATTERN, layer, _softmax(scores), first)
-        mixed = tap(Kind.HEAD, layer, (pattern.transpose(1, 2) @ values).transpose(1, 2), first)
-        return F.linear(
-            mixed.flatten(2), self._placed[f"{prefix}.W_O"].flatten(0, 1).T, self._placed.get(f"{prefix}.b_O")
-        )
+        def pattern_of(products: _Links) -> _Links:
+            scores = torch.add(self._score_bias(layer, length)[first:], products, alpha=1 / math.sqrt(spec.d_head))
+            return tap(Kind.PATTERN, layer, _softmax(tap(Kind.SCORES, layer, scores, first)), first)
 
-    def _score_bias(self, attention: str, length: int) -> Float[Tensor, "*head query key"]:
-        mask = torch.full((length, length), -torch.inf if self.anatomy.causal else 0.0, device=self.device).triu(1)
-        bias = score_bias(self.spec, self.layout, length, self._placed.get(f"{attention}.b_columns"), self.device)
-        return mask if bias is None else mask + bias
+        are_needed = any(Site(kind, layer) in tap.by_site for kind in (Kind.QUERY, Kind.KEY))
+        if spec.heads == 1 and not (are_needed or spec.attention_bias or spec.positions == "rotary"):
+            # With its query and key matrices multiplied out, a lone head's keys are the normalised stream itself.
+            pattern = pattern_of(
+                (normed[:, first:].contiguous() @ self._side_by_side(layer, "QK") @ normed.mT)[:, :, None]
+            )
+            if Site(Kind.VALUE, layer) not in tap.by_site:
+                return (pattern[:, :, 0] @ normed @ self._side_by_side(layer, "V"))[:, :, None]
+        else:
+            queries, keys = project(Kind.QUERY, "Q", first), project(Kind.KEY, "K")
+            if spec.positions == "rotary":
+                queries, keys = rotate(queries, first), rotate(keys)
+            pattern = pattern_of((queries @ keys.mT).transpose(1, 2))
+        return (pattern.transpose(1, 2) @ project(Kind.VALUE, "V")).transpose(1, 2)
+
+    def _attention(self, layer: int, heads: Activation, tap: _Taps, first: int) -> Stream:
+        matrix, bias = self._placed[f"blocks.{layer}.attn.W_O"], self._placed.get(f"blocks.{layer}.attn.b_O")
+        output = F.linear(tap(Kind.HEAD, layer, heads, first).flatten(2), matrix.flatten(0, 1).T, bias)
+        return tap(Kind.ATTENTION, layer, output, first)
+
+    @cached_property
+    def _made(self) -> dict[tuple[int, str | int], Tensor]:
+        """What the two methods below have worked out."""
+        return {}
+
+    @torch.inference_mode(False)
+    def _side_by_side(self, layer: int, letters: str) -> Float[Tensor, "d_model heads_times_d_head"]:
+        """The heads' matrices as one. "QK" is a lone head's two, multiplied out."""
+        if (layer, letters) not in self._made:
+            one, *other = (self._placed[f"blocks.{layer}.attn.W_{letter}"] for letter in letters)
+            self._made[layer, letters] = (one @ other[0].mT if other else one).transpose(0, 1).flatten(1)
+        return self._made[layer, letters]
+
+    @torch.inference_mode(False)
+    def _score_bias(self, layer: int, length: int) -> Float[Tensor, "query head key"]:
+        if (layer, length) not in self._made:
+            mask = torch.full((1, length, length), -torch.inf if self.anatomy.causal else 0.0, device=self.device).triu(
+                1
+            )
+            learned = self._placed.get(f"blocks.{layer}.attn.b_columns")
+            bias = score_bias(self.spec, self.layout, length, learned, self.device)
+            self._made[layer, length] = (mask if bias is None else mask + bias).transpose(0, 1)
+        return self._made[layer, length]
 
     def _mlp(self, layer: int, stream: Stream, tap: _Taps, first: int) -> Stream:
         def linear(vectors: Tensor, end: str) -> Tensor:

@@ -4,6 +4,7 @@ Every activation has the axes (problem, position, ...). At a site that has heads
 next, unless the site names one head.
 """
 
+import sys
 from dataclasses import dataclass
 from enum import Enum
 
@@ -30,6 +31,11 @@ class Kind(Enum):
     STREAM_OUT = "post"
     FINAL_SCALE = "scale"  # what the last normalisation divides by
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every pass asks for hundreds.
+
+
+_TURNS = {kind: turn for turn, kind in enumerate(Kind)}
+
 
 @dataclass(frozen=True)
 class Site:
@@ -48,6 +54,12 @@ class Site:
         place = f"L{self.layer}" if self.head is None else f"L{self.layer}H{self.head}"
         gap = "" if self.kind in (Kind.HEAD, Kind.MLP) else " "
         return place + gap + self.kind.value
+
+    @property
+    def turn(self) -> tuple[int, int]:
+        """Sites sort by this in the order that they are computed."""
+        outside = sys.maxsize if self.kind is Kind.FINAL_SCALE else -1
+        return outside if self.layer is None else self.layer, _TURNS[self.kind]
 
     @property
     def whole(self) -> "Site":

@@ -31,10 +31,10 @@ def test_a_patch_starts_from_the_layer_that_it_edits(network):
     base, donor = two_batches(network)
     site = Site(Kind.HEAD, 1, 0)
     edits = [Paste(site, network.read(donor, [site])[site], at=[8])]
-    streams, from_the_start = network.streams(base), network.run(base, edits=edits).logits
+    unedited, from_the_start = network.unedited(base), network.run(base, edits=edits).logits
     assert not torch.allclose(from_the_start, network.run(base).logits, atol=0.1)
     # Other tokens would change the first layer's output, if it were computed again.
-    assert torch.equal(network.run(donor, edits=edits, streams=streams).logits, from_the_start)
+    torch.testing.assert_close(network.run(donor, edits=edits, unedited=unedited).logits, from_the_start)
 
 
 def test_pasting_every_link_is_pasting_the_head(network):

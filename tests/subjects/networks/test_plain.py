@@ -7,6 +7,7 @@ from interp.model import hooked
 from interp.model.weights import parameters, unflatten
 from interp.subjects.networks.edited import EditedNetwork
 from interp.subjects.networks.edits import Paste
+from interp.subjects.networks.lesions import scaled
 from interp.subjects.networks.models import LiveNetwork, SpecNetwork
 from interp.subjects.networks.plain import PlainAdapter
 from interp.subjects.networks.sites import Kind, Site
@@ -18,12 +19,17 @@ LAYOUT = TaskSpec(digits=2).layout
 ONCE = (Kind.TOKEN_EMBEDDING, Kind.POSITION_EMBEDDING, Kind.INPUT, Kind.FINAL_SCALE)
 
 
-@settings(max_examples=120)
-@given(specs(), st.booleans(), st.data())
-def test_every_site_reads_and_edits_as_in_the_hooked_transformer(spec, unmasked, data):
+def both(spec):
     listed = parameters(spec, LAYOUT)
     plain = SpecNetwork("plain", LAYOUT, spec, unflatten(listed, jittered(listed, 1)[0]), "auto")
     reference = LiveNetwork("reference", LAYOUT, hooked.with_weights(hooked.model_of(spec, LAYOUT), plain.weights))
+    return plain, reference
+
+
+@settings(max_examples=120)
+@given(specs(), st.booleans(), st.data())
+def test_every_site_reads_and_edits_as_in_the_hooked_transformer(spec, unmasked, data):
+    plain, reference = both(spec)
     assert isinstance(plain.adapter, PlainAdapter)
     torch.testing.assert_close(vars(plain.adapter.readout()), vars(reference.adapter.readout()), atol=1e-5, rtol=0)
 
@@ -39,3 +45,18 @@ def test_every_site_reads_and_edits_as_in_the_hooked_transformer(spec, unmasked,
         return trace.logits, {site.label + site.kind.name: values for site, values in trace.activations.items()}
 
     torch.testing.assert_close(traced(plain), traced(reference), atol=1e-4, rtol=1e-4)
+
+
+@settings(max_examples=150)
+@given(specs(), st.data())
+def test_a_pass_that_reuses_what_an_edit_leaves_alone_gives_the_hooked_transformers_logits(spec, data):
+    plain, reference = both(spec)
+    base, donor = (plain.encode(sampling.uniform(DECIMAL, 2, 6, seed)) for seed in (0, 1))
+    sites = [Site(Kind.INPUT), *plain.anatomy.in_each_layer(*(kind for kind in Kind if kind not in ONCE))]
+    some_positions = st.lists(st.integers(0, base.length - 1), min_size=1, max_size=2, unique=True)
+    places = data.draw(st.lists(st.tuples(st.sampled_from(sites), some_positions), min_size=1, max_size=2))
+    edits = [Paste(site, reference.read(donor, [site])[site][2:], at) for site, at in places]
+    standing, at = data.draw(st.sampled_from(["L0H0", "L0/column0", f"L{spec.layers - 1}"])), data.draw(some_positions)
+    plain, reference = (scaled(network, [standing], 0.5) for network in (plain, reference))
+    found = plain.run(base[2:], edits=edits, at=at, unedited=plain.unedited(base)[torch.arange(2, 6)]).logits
+    torch.testing.assert_close(found, reference.run(base[2:], edits=edits, at=at).logits, atol=1e-4, rtol=1e-4)

@@ -111,7 +111,6 @@ class Watched:
 class ModuleAdapter(Adapter):
     watched: Watched
     anatomy: Anatomy
-    resumes = False
 
     @property
     def device(self) -> torch.device:
