@@ -137,7 +137,7 @@ def probe(folder: Path) -> Iterator[str]:
     _python(_PROBE, folder / "wide", "train", checkout=next(iter(checkouts.values())))
     for name, checkout in checkouts.items():
         taken, peak = map(float, _python(_PROBE, folder / "wide", checkout=checkout).split())
-        yield f"probe on 10 digits, 4 layers and d_model 128, {name}: {taken:.0f} s of one core, peak {peak / 1e6:.2f} GB"
+        yield f"probe on 10 digits, 4 layers and d_model 128, {name}: {taken:.0f} s of CPU, peak {peak / 1e6:.2f} GB"
 
 
 _PROBE = """

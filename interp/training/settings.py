@@ -86,7 +86,14 @@ TEXTBOOK: dict[str, Any] = {
 }
 
 # Modular addition has no carry to teach. It is found only under strong weight decay, as in Nanda et al. (2023).
-_MODULAR: dict[str, Any] = {"steps": 5000, "batch_size": 512, "weight_decay": 1.0, "zero_share": 0.0, "nine_share": 0.0}
+_MODULAR: dict[str, Any] = {
+    "steps": 4000,
+    "batch_size": 512,
+    "learning_rate": 0.01,
+    "weight_decay": 0.5,
+    "zero_share": 0.3,
+    "nine_share": 0.0,
+}
 _MODULAR_MODEL = {"layers": 1, "heads": 4, "d_model": 64, "d_mlp": 128}
 
 LEADING = ("recipe", "operation", "base", "digits", "order")  # These decide the defaults of the others.

@@ -65,7 +65,7 @@ def test_a_model_fails_in_its_hole_and_the_verdict_finds_the_rule(trained):
 
 def test_a_model_that_has_only_fitted_its_share_is_called_memorised(trained):
     settings = {"operation": "modular", "base": 31, "train_share": 0.3, "snapshots": 5, "snapshot_spacing": "log"}
-    run = trained("a share", **settings, steps=400, batch_size=128, weight_decay=0)
+    run = trained("a share", **settings, steps=400, batch_size=128, weight_decay=0, zero_share=0)
     scores = interp.evaluate(run)
     assert scores.on_withheld < 0.3 < 0.99 < scores.on_training
     assert run.history["on_training"].iloc[-1] > 0.99
