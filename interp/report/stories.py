@@ -28,6 +28,7 @@ def stories(summaries: Sequence[CellSummary], colours: dict[str, str]) -> list[d
         first, typical = cells[0], _most_telling(cells)
         is_a_control = bool(first.baseline and first.baseline.cell.baseline)  # It varies another variant.
         is_only_a_baseline = first.baseline is None and len(by_variant) > 1 and typical.mean("free_running") >= _FAILS
+        is_only_a_baseline &= first.cell.spec.task.operation != "modular"  # There, how it learns is the story.
         told.append(
             {
                 "id": f"story-{number}",

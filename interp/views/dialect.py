@@ -56,6 +56,7 @@ _BORROWING: Rewording = {
     r"a \+ b(?= =|\.)": "a - b",
 }
 _ONE_COLUMN: Rewording = {
+    r"no column is shown to be right more often than a constant digit is": "it is not shown to beat a constant answer",
     r"digit in the ones": "answer",
     r"the ones(?! digit)": "the answer",
     r"1-digit (problems|sums)": r"\1",
@@ -71,6 +72,7 @@ def _facts(arithmetic: Arithmetic) -> Rewording:
     base, passing, subtracts = arithmetic.base, arithmetic.passing_sum, arithmetic.operation == "subtract"
     starting, (lowest, highest) = passing + arithmetic.direction, arithmetic.sum_range
     near = joined([str(passing + step) for step in (-2, -1, 1, 2)]).replace(" and ", " or ")
+    in_what = f" modulo {base}" if arithmetic.operation == "modular" else "" if base == 10 else f" in base {base}"
     one, several = (
         ("a column of equal digits", "equal digits") if subtracts else (f"a sum of {passing}", f"sums of {passing}")
     )
@@ -95,7 +97,7 @@ def _facts(arithmetic: Arithmetic) -> Rewording:
         r"(the) ten digit": rf"\1 {base} digit",
         r"from 0 to 9": f"from 0 to {base - 1}",
         r"Stripes that rise": "Stripes that fall" if subtracts else "Stripes that rise",
-        r"123\+456=": f"{typed.example(arithmetic, 2)}=",
+        r"123\+456=": f"{typed.example(arithmetic, 2)}={in_what}",
         r": 1 in 555\+555, and 3 in 999\+1|: 111\+222 has depth 0, and 999\+001 has depth 3": "",
         r"579 as 9, 7, 5, in the order that we work a sum out. (.*?) 5, 7, 9": r"the lowest digit first. \1 it last",
         r"compare that sum with 9": f"compare the sum with {passing}",

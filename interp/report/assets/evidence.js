@@ -13,7 +13,7 @@ function workedSum(sum) {
   const marked = (i) => (padded(said)[i] === padded(truth)[i] ? "" : width - 1 - i === sum.column ? "wrong first" : "wrong");
   const table = element(
     "table", "sum",
-    line(sum.sign === "+" ? "carries" : "borrows", sum.carries, "carries"), line("", a), line("", [sum.sign, ...b]),
+    line(!sum.carries.trim() ? "" : sum.sign === "+" ? "carries" : "borrows", sum.carries, "carries"), line("", a), line("", [sum.sign, ...b]),
     line("true", truth, "total"), said && line("model", said, "", marked),
   );
   const note = sum.said && (sum.column === null ? "Its answer does not end in place." : "The box marks the digit that is explained here.");

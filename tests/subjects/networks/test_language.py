@@ -195,6 +195,13 @@ def test_dtype_is_the_models_own(by_digit):
     torch.testing.assert_close(*maps, atol=0.1, rtol=0)
 
 
+def test_the_unembedding_is_handed_whole_rows_so_that_it_is_never_copied_for_each_problem(by_digit):
+    adder, handed = load(by_digit), []
+    adder.model.lm_head.register_forward_pre_hook(lambda _, inputs: handed.append(inputs[0].is_contiguous()))
+    interp.evaluate(adder, problems=20)
+    assert set(handed) == {True}
+
+
 def test_bad_input_names_its_cause(cli, by_digit, tmp_path):
     T5Config().save_pretrained(tmp_path / "t5")
     for kind, sizes in {"gpt2": SIZES, "gpt_neox": WITH_MLP, "llama": LLAMA}.items():

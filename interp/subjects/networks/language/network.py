@@ -17,7 +17,7 @@ from interp.subjects.ladder import Adder
 from interp.subjects.networks.language import loading
 from interp.subjects.networks.language.layouts import PromptLayout, Spelling, layout_for
 from interp.subjects.networks.language.prompts import Pair, Prompt, check_prompt
-from interp.subjects.networks.language.writer import Writer, cache_of, repeated
+from interp.subjects.networks.language.writer import Writer, cache_of, last_positions, repeated
 from interp.subjects.networks.modules.adapter import Call, Logits, Watched
 from interp.subjects.networks.modules.network import ModuleNetwork, budget_for, surveyed
 from interp.subjects.networks.modules.wiring import Named, Wiring
@@ -120,7 +120,7 @@ def _after_the_prefix(prefix: list[int], model: Any) -> Call:
     def call(tokens: Tokens, at: Sequence[int] | None) -> Logits:
         length = tokens.shape[1]
         from_the_end = [position - length for position in (range(length) if at is None else at)]
-        output = model(tokens, cache=repeated(cache, len(tokens)), logits_to_keep=-min(from_the_end))
+        output = model(tokens, cache=repeated(cache, len(tokens)), logits_to_keep=last_positions(-min(from_the_end)))
         return output.logits[:, from_the_end]
 
     return call

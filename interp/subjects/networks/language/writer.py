@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from jaxtyping import Int
+from torch import Tensor
 
 from interp.progress import announce
 from interp.subjects.files.replies import candidates
@@ -24,6 +26,11 @@ _MAY_GO_ON = re.compile(r"\s*(?:\d+(?:,\d*)*)?")
 def cache_of(model: Any, tokens: Sequence[int]) -> Any:
     with torch.no_grad():
         return model(torch.tensor([tokens], device=model.device), use_cache=True).cache if tokens else None
+
+
+def last_positions(count: int) -> Int[Tensor, "position"]:
+    """Given a plain count, the model slices its stream. torch then copies the whole unembedding for each problem."""
+    return torch.arange(-count, 0)
 
 
 def repeated(cache: Any, times: int) -> Any:
@@ -88,7 +95,7 @@ class Writer:
     def _choices(self, tokens: Tokens, cache: Any) -> Iterator[list[int]]:
         while True:
             if self.has_cache:
-                output = self.model(tokens, cache=cache, use_cache=True, logits_to_keep=1)
+                output = self.model(tokens, cache=cache, use_cache=True, logits_to_keep=last_positions(1))
                 cache, tokens = output.cache, output.logits[:, -1:].argmax(-1)
             else:
                 tokens = torch.cat([tokens, self.model(tokens, use_cache=False).logits[:, -1:].argmax(-1)], dim=1)
@@ -101,7 +108,9 @@ def _resumes(model: Any, tokens: Tokens) -> bool:
     whole, alone = (model(given).logits[0, -1].float() for given in (tokens, tokens[:, -2:]))
     try:
         cache = repeated(cache_of(model, tokens[0, :-2].tolist()), 2)
-        resumed = model(tokens[:, -2:].repeat(2, 1), cache=cache, logits_to_keep=1).logits[1, -1].float()
+        resumed = (
+            model(tokens[:, -2:].repeat(2, 1), cache=cache, logits_to_keep=last_positions(1)).logits[1, -1].float()
+        )
     except Exception:  # Each kind of cache fails in its own way.
         return False
     # Rounding differs with the precision, so it is judged beside what ignoring the cache would do.
