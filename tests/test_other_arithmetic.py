@@ -169,6 +169,14 @@ def test_a_log_of_differences_needs_no_flag(tmp_path):
     assert verdict.accuracy == sum(work(a, b) == a - b for a, b in pairs) / len(pairs)
 
 
+def test_a_list_of_problems_follows_its_header_and_drops_no_row(subtracter, tmp_path):
+    (tmp_path / "mine.csv").write_text("note,b,a\nhard,1,500\neasy,1,2\n")
+    assert interp.evaluate(subtracter, problems=tmp_path / "mine.csv").problems == 2
+    (tmp_path / "mine.csv").write_text("n/a,1\n500,1\n")
+    with pytest.raises(interp.InputError, match="n/a"):
+        interp.evaluate(subtracter, problems=tmp_path / "mine.csv")
+
+
 def test_a_digit_outside_the_base_is_refused_in_a_file():
     with pytest.raises(interp.InputError, match="base 7|0 to 6"):
         interp.explain(pd.DataFrame({"a": ["12", "18"], "b": ["1", "1"], "prediction": ["13", "19"]}), base=7)

@@ -201,6 +201,7 @@ def write_report(
         model = as_adder(source)
         target = own_folder / _report_name(model)
         _check_is_not_a_stored_report(model, target)
+        saving.check_target(target, overwrite=True)
         moves = keeping.write(target, contents.run_page(model), holds=[model.name])
     else:
         raise InputError("This model has no folder of its own. Say where its report goes with --out.")

@@ -168,3 +168,10 @@ def test_a_wide_table_is_split_rather_than_its_cells_broken(cli, monkeypatch, ba
     for _, row in readable(best).iterrows():
         own = " ".join(line for line in lines if line.split()[:3] == row.tolist()[:3])
         assert all(cell in own for cell in row)
+
+
+def test_a_report_finds_out_that_it_cannot_write_before_it_does_the_work(baseline, monkeypatch):
+    monkeypatch.setattr("os.access", lambda *_: False)
+    monkeypatch.setattr("interp.report.contents.run_page", lambda _: pytest.fail("It began the work."))
+    with pytest.raises(interp.InputError, match="not a writable folder"):
+        interp.write_report(baseline)
