@@ -82,6 +82,8 @@ def _validated(given: dict[str, Any], signature: inspect.Signature, validate: Ca
 def _noting_models(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     given = [*arguments.values(), *(each for value in arguments.values() if isinstance(value, list) for each in value)]
     models = [value for value in given if isinstance(value, Adder)]
+    for model in models:
+        model.catch_up()
     callers_models, reset = _MODELS.get(), _MODELS.set(models)
     try:
         returned = function(**arguments)

@@ -55,6 +55,9 @@ class Adder(Subject, ABC):
         """Whether a user has changed its model since it was opened."""
         return False
 
+    def catch_up(self) -> None:
+        """Before each analysis: forget whatever it has cached, if a user has edited its model since."""
+
     @property
     def given_name(self) -> str:
         """Its name, without the word that marks an edit."""

@@ -53,6 +53,9 @@ class EditedNetwork(Network):
         other._copy = self._copy
         return other
 
+    def catch_up(self) -> None:
+        self._original.catch_up()
+
     def _laid_over(self, original: Network, name: str) -> Self:
         edits = self._remake(original) if self._remake else self._edits
         return type(self)(name, original, edits, self._unmasked, self._remake)

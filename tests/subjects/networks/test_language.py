@@ -188,6 +188,18 @@ def test_an_unusual_family_is_judged_and_says_why_it_is_not_opened(tmp_path, kin
         interp.attention_map(adder)
 
 
+@torch.no_grad()
+def test_an_edit_is_followed_though_its_prompt_and_answers_were_cached(by_digit, tmp_path):
+    adder, sums = load(by_digit), [(a, 99 - 2 * a) for a in range(10, 40)]
+    before = interp.predict(adder, sums).table
+    adder.model.model.layers[0].self_attn.v_proj.weight.neg_()
+    adder.model.save_pretrained(tmp_path)
+    tiny.tokenizer_of().save_pretrained(tmp_path)
+    after, afresh = (interp.predict(model, sums).table for model in (adder, load(tmp_path)))
+    assert after.equals(afresh)
+    assert not after.equals(before)
+
+
 def test_dtype_is_the_models_own(by_digit):
     whole, half = load(by_digit), load(by_digit, dtype="BFloat16")
     assert half.model.dtype == torch.bfloat16

@@ -1,30 +1,34 @@
 """A language model as an adder, and as a network if it can be opened."""
 
+import re
 import time
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from jaxtyping import Bool
 from torch import Tensor
 
 from interp.errors import InputError, shorten
 from interp.subjects.functions import FunctionAdder
 from interp.subjects.ladder import Adder
+from interp.subjects.networks.changes import Fingerprint
 from interp.subjects.networks.language import loading
 from interp.subjects.networks.language.layouts import PromptLayout, Spelling, layout_for
 from interp.subjects.networks.language.prompts import Pair, Prompt, check_prompt
 from interp.subjects.networks.language.writer import Writer, cache_of, last_positions, repeated
-from interp.subjects.networks.modules.adapter import Call, Logits, Watched
+from interp.subjects.networks.modules.adapter import Logits, Watched
 from interp.subjects.networks.modules.network import ModuleNetwork, budget_for, surveyed
 from interp.subjects.networks.modules.wiring import Named, Wiring
 from interp.subjects.networks.sites import Kind
 from interp.task import sampling
 from interp.task.answers import Answers
-from interp.task.arithmetic import DECIMAL
+from interp.task.arithmetic import DECIMAL, Digits
 from interp.task.encoded import Tokens
 from interp.task.problems import Problems
 from interp.task.spec import TaskSpec
@@ -81,7 +85,7 @@ def _opened(asked: "TextAdder", writer: Writer, examples: Problems, said: dict[P
     spelling = Spelling(writer.prompt, writer.prefix, _gap(writer.prompt, [said[pair] for pair in numbers]))
     if spelling.usual(asked.digits).places is None:
         raise CannotOpen("its tokenizer joins the end of the prompt to the answer. End the prompt without a space")
-    layout, call_of = layout_for(spelling, asked.digits, examples), partial(_after_the_prefix, writer.prefix)
+    layout, call_of = layout_for(spelling, asked.digits, examples), partial(_AfterThePrefix, writer.prefix)
     try:
         adapter = surveyed(Watched(writer.model, call_of(writer.model), Wiring(Named(), len(writer.prefix))), layout)
     except InputError:
@@ -113,17 +117,17 @@ def _check_that_forcing_agrees(network: "LanguageNetwork", layout: PromptLayout,
         raise CannotOpen("it writes something else before its answer. Give a --prompt that the number follows at once")
 
 
-def _after_the_prefix(prefix: list[int], model: Any) -> Call:
-    """Only the logits from the first wanted position on are made."""
-    cache = cache_of(model, prefix)
+class _AfterThePrefix:
+    """Runs the model on what follows a cached prefix. Only the logits from the first wanted position on are made."""
 
-    def call(tokens: Tokens, at: Sequence[int] | None) -> Logits:
+    def __init__(self, prefix: list[int], model: Any) -> None:
+        self._model, self._cache = model, cache_of(model, prefix)
+
+    def __call__(self, tokens: Tokens, at: Sequence[int] | None) -> Logits:
         length = tokens.shape[1]
         from_the_end = [position - length for position in (range(length) if at is None else at)]
-        output = model(tokens, cache=repeated(cache, len(tokens)), logits_to_keep=last_positions(-min(from_the_end)))
-        return output.logits[:, from_the_end]
-
-    return call
+        cache, wanted = repeated(self._cache, len(tokens)), last_positions(-min(from_the_end))
+        return self._model(tokens, cache=cache, logits_to_keep=wanted).logits[:, from_the_end]
 
 
 class TextAdder(Adder):
@@ -132,13 +136,19 @@ class TextAdder(Adder):
     def __init__(self, name: str, writer: Writer, digits: int) -> None:
         def add(first: list[int], second: list[int]) -> list[str]:
             pairs = list(zip(first, second, strict=True))
-            texts = zip(writer.texts(pairs), pairs, strict=True)
-            return [writer.number_in(text, pair) or f"text: {text}" for text, pair in texts]
+            texts = dict(zip(pairs, writer.texts(pairs), strict=True))
+            self._bare |= {pair: re.split(r"\D", text.lstrip())[0] for pair, text in texts.items()}
+            return [writer.number_in(texts[pair], pair) or f"text: {texts[pair]}" for pair in pairs]
 
         self.name, self.digits, self.order = name, digits, "highest-first"
-        self.budget = budget_for(writer.model)
+        self.budget, self.writer = budget_for(writer.model), writer
+        self._bare: dict[Pair, str] = {}  # the digits that each text begins with
         self._function = FunctionAdder(add, digits, batched=True)
         self._function.batch_size = sampling.MAX_PROBLEMS // 10
+
+    def is_known_to_solve(self, problems: Problems) -> Bool[Tensor, "problem"]:
+        """From the answers so far, without asking it."""
+        return torch.tensor([self._bare.get(pair) == str(sum(pair)) for pair in problems.numbers()], dtype=torch.bool)
 
     def answer(self, problems: Problems) -> Answers:
         answers = self._function.answer(problems)
@@ -151,6 +161,23 @@ class TextAdder(Adder):
 class LanguageNetwork(ModuleNetwork):
     has_users_layout = False
     asked: TextAdder
+    _cached_for: Fingerprint | None = None  # the model's changes when its prompt and its answers were cached
+
+    def catch_up(self) -> None:
+        if (changes := self.changes) != self._cached_for:
+            self._cached_for, self.asked = changes, TextAdder(self.asked.name, self.asked.writer.renewed(), self.digits)
+            self._adapter = replace(
+                self._adapter, watched=replace(self._adapter.watched, call=self._call_of(self.model))
+            )
+
+    def teacher_forced(self, problems: Problems, shown: Digits | None = None) -> Answers:
+        """Where it has written the right answer itself, it has already been shown the right digits."""
+        if shown is not None or not self.layout.has_digit_tokens:
+            return super().teacher_forced(problems, shown)
+        open_rows = ~self.asked.is_known_to_solve(problems)
+        digits = problems.answer.clone()
+        digits[open_rows] = super().teacher_forced(problems[open_rows]).digits
+        return Answers(digits, torch.ones(len(problems), dtype=torch.bool))
 
     def answer(self, problems: Problems) -> Answers:
         return self.asked.answer(problems)

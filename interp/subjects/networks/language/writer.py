@@ -52,6 +52,12 @@ class Writer:
         ends = getattr(model.generation_config, "eos_token_id", None)
         self._ends = {prompt.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
 
+    def renewed(self) -> "Writer":
+        """For the model as it is now."""
+        other = copy.copy(self)
+        other._cache = cache_of(self.model, self.prefix)
+        return other
+
     def texts(self, pairs: Sequence[Pair]) -> list[str]:
         """Sums of one length take about as many turns, so they go together."""
         prompts, groups = self.prompt.tokens(pairs), defaultdict(list)
