@@ -89,6 +89,8 @@ def _texts(step: Step, found: Circuit) -> Iterator[str]:
         elif role.variables[0] in step.digits_seen or _is_held_earlier(role, step, found.program):
             verb = "fetch" if step.node.site.kind is Kind.HEAD else "combine" if len(role.variables) > 1 else "recode"
             yield f"{verb} {labels}"
+        elif role.variables[0].name in ("digit_a", "digit_b"):  # It follows from other things that the part holds.
+            yield f"work out {labels}"
         else:
             verb = "" if step.writes is None else "write "
             yield f"{verb}{labels} = {definition(role.variables[0], found.positions.digits, found.arithmetic)}"

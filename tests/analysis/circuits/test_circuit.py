@@ -1,5 +1,6 @@
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 import interp
 from interp import InputError
 from interp.analysis.circuits.carry_direction import carry_variable
+from interp.analysis.circuits.circuit import find_circuit
 from interp.analysis.circuits.comparison import most_alike
 from interp.analysis.internals.lookup import Values
 from interp.model import hooked
@@ -21,6 +23,7 @@ from interp.task import sampling
 from interp.task.arithmetic import DECIMAL
 from interp.task.spec import TaskSpec
 from interp.task.variables import Variable, following_from
+from interp.views import program
 
 
 @pytest.fixture(scope="module")
@@ -238,3 +241,11 @@ def test_a_number_is_probed_by_regression_and_not_taken_for_classes():
     assert any("sum is read best" in text and "the raw tokens" in text for text in found.summary)
     with pytest.raises(InputError, match="not finite"):
         interp.probe(handmade_adder(), features=lambda a, b: a / b if b else math.inf)
+
+
+def test_a_digit_that_a_part_never_read_but_can_work_out_has_a_line():
+    found, a0 = find_circuit(handmade_adder(), thorough=False), Variable("digit_a", 0)
+    step = next(step for step in found.program.main_steps if step.node.site.label == "L0MLP")
+    step = replace(step, closest=(a0,), digits_seen=frozenset({Variable("digit_b", 0), Variable("answer", 0)}))
+    found = replace(found, program=replace(found.program, steps=[step]))
+    assert [line.step for line in program.lines(found)] == ["work out a0"]

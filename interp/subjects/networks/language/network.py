@@ -142,13 +142,14 @@ class TextAdder(Adder):
 
         self.name, self.digits, self.order = name, digits, "highest-first"
         self.budget, self.writer = budget_for(writer.model), writer
+        self.forced: dict[tuple[int, Pair], Digits] = {}  # its teacher-forced answers so far, by length and problem
         self._bare: dict[Pair, str] = {}  # the digits that each text begins with
         self._function = FunctionAdder(add, digits, batched=True)
         self._function.batch_size = sampling.MAX_PROBLEMS // 10
 
-    def is_known_to_solve(self, problems: Problems) -> Bool[Tensor, "problem"]:
+    def has_solved(self, pair: Pair) -> bool:
         """From the answers so far, without asking it."""
-        return torch.tensor([self._bare.get(pair) == str(sum(pair)) for pair in problems.numbers()], dtype=torch.bool)
+        return self._bare.get(pair) == str(sum(pair))
 
     def answer(self, problems: Problems) -> Answers:
         answers = self._function.answer(problems)
@@ -171,13 +172,19 @@ class LanguageNetwork(ModuleNetwork):
             )
 
     def teacher_forced(self, problems: Problems, shown: Digits | None = None) -> Answers:
-        """Where it has written the right answer itself, it has already been shown the right digits."""
-        if shown is not None or not self.layout.has_digit_tokens:
+        """No problem is run twice. Where it has written the right answer, it has been shown the right digits."""
+        if shown is not None:
             return super().teacher_forced(problems, shown)
-        open_rows = ~self.asked.is_known_to_solve(problems)
-        digits = problems.answer.clone()
-        digits[open_rows] = super().teacher_forced(problems[open_rows]).digits
-        return Answers(digits, torch.ones(len(problems), dtype=torch.bool))
+        known, keys = self.asked.forced, [(problems.digits, pair) for pair in problems.numbers()]
+        if self.layout.has_digit_tokens:
+            known |= {
+                key: right for key, right in zip(keys, problems.answer, strict=True) if self.asked.has_solved(key[1])
+            }
+        if new := [row for row, key in enumerate(keys) if key not in known]:
+            known |= zip([keys[row] for row in new], super().teacher_forced(problems[new]).digits, strict=True)
+        digits = torch.stack([known[key] for key in keys]) if keys else problems.answer
+        unasked = torch.nonzero(~self.layout.expresses(problems))[:, 0].tolist()
+        return Answers(digits, torch.ones(len(problems), dtype=torch.bool), unasked=unasked)
 
     def answer(self, problems: Problems) -> Answers:
         return self.asked.answer(problems)
