@@ -79,6 +79,26 @@ def steps(folder: Path) -> Iterator[str]:
                 yield f"  {label}: {middle:.1f}x (quartiles {low:.1f} to {high:.1f}), {each:.2f} ms a model"
 
 
+def arithmetic(folder: Path) -> Iterator[str]:
+    """A fused step, over that of plain addition at the same sizes and vocabulary."""
+    hole = {"digit_a": [8, 8], "digit_b": [5, 9]}
+    modular = build_spec({"operation": "modular", "base": 113, "train_share": 0.3}, [])
+    one_digit = modular.replace(
+        task=build_spec({"base": 113, "digits": 1}, []).task,
+        training=modular.training.replace(train_share=FAST.training.train_share),
+    )
+    cases = {
+        "subtraction": (build_spec({"operation": "subtract"}, []), FAST),
+        "a hole in the data": (build_spec({"train_without": hole}, []), FAST),
+        "modulo 113": (modular, one_digit),
+    }
+    with machine.cpu_threads(1), mock.patch.object(loop, "YIELD_SECONDS", -1), mock.patch.dict(os.environ):
+        for name, specs in cases.items():
+            other, plain = (our_step(spec, "fused") for spec in specs)
+            low, middle, high = quantiles(seconds(other, 170) / seconds(plain, 170) for _ in range(_ROUNDS))
+            yield f"{name}: {middle:.2f}x the step of addition (quartiles {low:.2f} to {high:.2f})"
+
+
 def _python(script: str, *arguments: object, checkout: Path = Path(__file__).parent.parent) -> str:
     """What it prints, run on one thread."""
     environment = os.environ | {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -244,7 +264,7 @@ def scaling(folder: Path) -> Iterator[str]:
 
 
 def main() -> None:
-    usual = (steps, kernel, commands, probe, train, study, exhaustive, scaling)
+    usual = (steps, arithmetic, kernel, commands, probe, train, study, exhaustive, scaling)
     benchmarks = {benchmark.__name__: benchmark for benchmark in (*usual, gpu)}
     machine.keep_freed_memory()  # for the peer too
     print(

@@ -192,7 +192,8 @@ def test_an_unusual_family_is_judged_and_says_why_it_is_not_opened(tmp_path, kin
 def test_an_edit_is_followed_though_its_prompt_and_answers_were_cached(by_digit, tmp_path):
     adder, sums = load(by_digit), [(a, 99 - 2 * a) for a in range(10, 40)]
     before = interp.predict(adder, sums).table
-    adder.model.model.layers[0].self_attn.v_proj.weight.neg_()
+    # A harsher edit would make it write no number, and then its saved copy could not be opened.
+    adder.model.model.layers[0].self_attn.v_proj.weight.mul_(0.7)
     adder.model.save_pretrained(tmp_path)
     tiny.tokenizer_of().save_pretrained(tmp_path)
     after, afresh = (interp.predict(model, sums).table for model in (adder, load(tmp_path)))

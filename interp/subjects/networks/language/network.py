@@ -63,7 +63,7 @@ def load(
     ) > _WORTH_AN_ESTIMATE and sample < sampling.MAX_PROBLEMS:
         warnings.warn(
             f"{asked.name} takes up to {seconds:.0f} s for a sample of {sample:,} problems here. A verdict "
-            "takes some five samples' time, and patching and lesions some twenty.",
+            "takes five to ten samples' time, and patching and lesions some twenty.",
             stacklevel=4,
         )
     try:
@@ -142,7 +142,8 @@ class TextAdder(Adder):
 
         self.name, self.digits, self.order = name, digits, "highest-first"
         self.budget, self.writer = budget_for(writer.model), writer
-        self.forced: dict[tuple[int, Pair], Digits] = {}  # its teacher-forced answers so far, by length and problem
+        # Its teacher-forced answers so far, by the problem and the digits that it was shown.
+        self.forced: dict[tuple[Pair, tuple[int, ...]], Digits] = {}
         self._bare: dict[Pair, str] = {}  # the digits that each text begins with
         self._function = FunctionAdder(add, digits, batched=True)
         self._function.batch_size = sampling.MAX_PROBLEMS // 10
@@ -173,15 +174,13 @@ class LanguageNetwork(ModuleNetwork):
 
     def teacher_forced(self, problems: Problems, shown: Digits | None = None) -> Answers:
         """No problem is run twice. Where it has written the right answer, it has been shown the right digits."""
-        if shown is not None:
-            return super().teacher_forced(problems, shown)
-        known, keys = self.asked.forced, [(problems.digits, pair) for pair in problems.numbers()]
-        if self.layout.has_digit_tokens:
-            known |= {
-                key: right for key, right in zip(keys, problems.answer, strict=True) if self.asked.has_solved(key[1])
-            }
+        known, before = self.asked.forced, problems.answer if shown is None else shown
+        keys = list(zip(problems.numbers(), map(tuple, before.tolist()), strict=True))
+        if self.layout.has_digit_tokens and shown is None:
+            known |= {key: right for key, right in zip(keys, before, strict=True) if self.asked.has_solved(key[0])}
         if new := [row for row, key in enumerate(keys) if key not in known]:
-            known |= zip([keys[row] for row in new], super().teacher_forced(problems[new]).digits, strict=True)
+            answers = super().teacher_forced(problems[new], None if shown is None else shown[new])
+            known |= zip([keys[row] for row in new], answers.digits, strict=True)
         digits = torch.stack([known[key] for key in keys]) if keys else problems.answer
         unasked = torch.nonzero(~self.layout.expresses(problems))[:, 0].tolist()
         return Answers(digits, torch.ones(len(problems), dtype=torch.bool), unasked=unasked)
