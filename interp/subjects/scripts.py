@@ -48,11 +48,11 @@ def _neighbours_first(folder: Path) -> Iterator[None]:
 
 def _run(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(f"_adder_{path.stem}", path)
-    if spec is None or spec.loader is None:
+    if spec is None:
         raise InputError(f"Python cannot import {path}. End its name with .py.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
+    try:  # From its text. Stored bytecode would litter the user's folder, and can hide an edit made in the same second.
+        exec(compile(path.read_bytes(), path.resolve(), "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         raise InputError(f"Importing {path} raised {type(error).__name__}: {error}. Mend the file.") from error
     return module

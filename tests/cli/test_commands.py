@@ -106,7 +106,9 @@ def test_a_function_gets_a_verdict_and_its_prints_stay_out_of_the_json(cli, tmp_
         ("train --out file/run", "Cannot write to file/run"),
         ("train --out file", "is a file"),
         pytest.param(
-            "train --device cuda", "no CUDA", marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has CUDA")
+            "train --device cuda",
+            "sees 0 CUDA devices",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has CUDA"),
         ),
         ("predict run 1234+1", "too long for this model"),
         ("predict nowhere 1+1", "does not exist"),

@@ -123,6 +123,7 @@ def test_stacks_fit_the_cache_and_keep_every_worker_busy(tmp_path, seeds, worker
 def test_each_gpu_gets_a_worker_and_large_stacks(tmp_path, monkeypatch):
     """Only the planning: the GPUs are pretended."""
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("interp.machine.gpu_fault", lambda device="cuda": None)
     monkeypatch.setattr("interp.machine.usable_cores", lambda: 8)
     monkeypatch.setattr("interp.machine.usable_memory", lambda device="cpu": 16 << 30)
     study = {"seeds": range(100), "variant": [{"name": "baseline"}]}

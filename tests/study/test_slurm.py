@@ -91,7 +91,7 @@ def test_a_failed_squeue_a_requeue_and_late_files_fail_no_run(cluster, monkeypat
 
 def test_a_jobs_own_exception_is_reported(cluster, monkeypatch):
     after_the_queue_empties(cluster, monkeypatch)
-    assert "no CUDA device" in cluster.run([], device="cuda:9").failed[0]["error"]
+    assert "Cannot use the CUDA device" in cluster.run([], {"gpus": 1}, device="cuda:9").failed[0]["error"]
 
 
 def test_no_filter_hides_a_job_and_no_allocation_is_inherited(cluster, monkeypatch):

@@ -98,7 +98,7 @@ def is_in_disguise(data: Data, hypothesis: Hypothesis) -> bool:
     what, known = hypothesis.what, hypothesis.prediction[data.cell_part[hypothesis.prediction.cells] != TEST]
     if not isinstance(what, Formula | WholeAnswer):
         return False
-    if len(known.hits) < LEAST_HITS:
+    if len(known.hits) < LEAST_HITS or (what.cause == "carry" and spoils_the_ones(data, hypothesis)):
         return True
     if what in carry_formulas(data.arithmetic):
         return _slips_without_the_carry_too(data, known.hits)
@@ -123,6 +123,15 @@ def is_in_disguise(data: Data, hypothesis: Hypothesis) -> bool:
     wrong = data["said"][known.cells[data.wrong_digit[known.cells]]].tolist()
     a_constant_gives_more = bool(hypothesis.conditions) and Counter(wrong).most_common(1)[0][1] > len(blamed)
     return is_a_slip or a_constant_gives_more or _hardly_vary(data["said"][blamed].tolist())
+
+
+def spoils_the_ones(data: Data, hypothesis: Hypothesis) -> bool:
+    """No carry enters the ones. So a rule that picks out their errors too is not about the carry."""
+    ones = data.starts[data.part != TEST]
+    wrong, inside = data.wrong_digit[ones], data.features.meeting(hypothesis.conditions, ones)
+    if inside.all() or not inside.any():
+        return False
+    return Share.of(wrong[inside]).low > 0.5 > Share.of(wrong[~inside]).high
 
 
 def _hardly_vary(values: list[int | None]) -> bool:

@@ -131,7 +131,11 @@ class Contest:
         sure = [
             winner.hypothesis
             for winner in bare
-            if winner.hypothesis.sureness >= NEARLY_ALL > Share.of(data.looks_like_a_carry[winner.tried.hits]).value
+            if winner.hypothesis.sureness >= NEARLY_ALL
+            and (
+                Share.of(data.looks_like_a_carry[winner.tried.hits]).value < NEARLY_ALL
+                or candidates.spoils_the_ones(data, winner.hypothesis)
+            )
         ]
         whats = [*carry_formulas(data.arithmetic), *(winner.hypothesis.what for winner in exact)]
         for plain in self._entered.values():
