@@ -16,8 +16,7 @@ from interp.training import cost
 from interp.training.recipes import RunSpec
 
 _PROBLEMS, _TIMED_SHAPES = 256, 8
-# Each stage costs about this many passes over those problems. They were fitted to runs of 3 to 10 digits and 1 to 4
-# layers, and are right to within a factor of two or three: a model that fails takes longer to judge.
+# Each stage costs about this many passes over those problems. It is rough: a model that fails takes longer to judge.
 _SCORES, _VERDICT, _FIGURES, _FOR_EACH_PART = 100, 400, 1000, 3
 
 
