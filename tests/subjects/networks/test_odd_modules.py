@@ -5,6 +5,7 @@ from functools import partial
 import odd_modules as odd
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import interp
 from interp import InputError
@@ -97,12 +98,18 @@ def test_a_module_in_half_precision_opens_and_keeps_it(dtype):
     assert module.logits.weight.dtype == dtype
 
 
+class CoarseProducts(TorchDispatchMode):
+    """A stand-in for a GPU at a low matmul precision: it rounds the factors, and the tensors still say float32."""
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        if function.overloadpacket in (torch.ops.aten.mm, torch.ops.aten.bmm, torch.ops.aten.addmm):
+            arguments = [each.bfloat16().float() if each.dtype == torch.float32 else each for each in arguments]
+        return function(*arguments, **(options or {}))
+
+
 def test_a_module_opens_where_float32_products_are_rounded_coarsely():
-    torch.set_float32_matmul_precision("medium")
-    try:
+    with CoarseProducts():
         assert opened(odd.Model(odd.fused)).anatomy.heads == odd.HEADS
-    finally:
-        torch.set_float32_matmul_precision("highest")
 
 
 def test_a_module_that_uses_its_attention_weights_opens():
