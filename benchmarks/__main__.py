@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from statistics import median, quantiles
@@ -46,6 +47,13 @@ def our_step(spec: RunSpec, engine: str, seeds: int = 1, target: str = "", devic
     return step
 
 
+@contextmanager
+def _single_steps() -> Iterator[None]:
+    """For timing `our_step`: on one thread, the loop yields after every step, and the kernel's flag is put back."""
+    with machine.cpu_threads(1), mock.patch.object(loop, "YIELD_SECONDS", -1), mock.patch.dict(os.environ):
+        yield
+
+
 def steps(folder: Path) -> Iterator[str]:
     """Each contender takes its turn in every round, and is compared with the stock step of that round."""
     cases = {
@@ -54,7 +62,7 @@ def steps(folder: Path) -> Iterator[str]:
         "10 digits": build_spec({"digits": 10}, []),
         "d_model 128": build_spec({"d_model": 128, "d_mlp": 256}, []),
     }
-    with machine.cpu_threads(1), mock.patch.object(loop, "YIELD_SECONDS", -1), mock.patch.dict(os.environ):
+    with _single_steps():
         for name, spec in cases.items():
             stack = cost.stack_size(spec, spec.engine("stacked", "cpu"), 0)
             ours = {"fused": (our_step(spec, "fused"), 1), "stacked, one model": (our_step(spec, "stacked"), 1)}
@@ -92,7 +100,7 @@ def arithmetic(folder: Path) -> Iterator[str]:
         "a hole in the data": (build_spec({"train_without": hole}, []), FAST),
         "modulo 113": (modular, one_digit),
     }
-    with machine.cpu_threads(1), mock.patch.object(loop, "YIELD_SECONDS", -1), mock.patch.dict(os.environ):
+    with _single_steps():
         for name, specs in cases.items():
             other, plain = (our_step(spec, "fused") for spec in specs)
             low, middle, high = quantiles(seconds(other, 170) / seconds(plain, 170) for _ in range(_ROUNDS))
@@ -122,7 +130,7 @@ def kernel(folder: Path) -> Iterator[str]:
     per_position = model.d_model * 2 * (model.d_model + length + model.d_mlp)
     per_problem = ((model.layers - 1) * length + predicting) * per_position
     flops = 6 * FAST.training.batch_size * (per_problem + predicting * model.d_model * layout.own_vocabulary)
-    with machine.cpu_threads(1), mock.patch.object(loop, "YIELD_SECONDS", -1), mock.patch.dict(os.environ):
+    with _single_steps():
         (step := our_step(FAST, "fused"))()
         rounds = [(seconds(step, 400), float(_python(_MATMUL_SECONDS, _MATMUL))) for _ in range(_ROUNDS // 2)]
     low, middle, high = quantiles(flops / ours / (2 * _MATMUL**3 / theirs) for ours, theirs in rounds)
@@ -183,7 +191,7 @@ def gpu(folder: Path) -> Iterator[str]:
 
     wide = build_spec({"digits": 10, "layers": 4, "heads": 4, "d_model": 128, "d_mlp": 512}, [])
     yield torch.cuda.get_device_name()
-    with machine.cpu_threads(1), mock.patch.object(loop, "YIELD_SECONDS", -1), mock.patch.dict(os.environ):
+    with _single_steps():
         for name, spec in {"the default model": FAST, "10 digits, 4 layers and d_model 128": wide}.items():
             theirs, fused = waited_for(stock.training_step(spec, "cuda"), 20), waited_for(our_step(spec, "fused"), 4)
             yield f"{name}: stock {1e3 * theirs:.1f} ms; the fused step on one core {1e3 * fused:.1f} ms"

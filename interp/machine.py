@@ -82,8 +82,7 @@ def find_device(name: str) -> str:
     if name == "mps" and torch.__version__ < _FIRST_SOUND_MPS:
         raise InputError(
             f"On MPS, torch {torch.__version__} may take remainders of large integers wrongly, which would put "
-            "held-out "
-            f"problems into training. Use --device cpu, or install torch {_FIRST_SOUND_MPS} or later."
+            f"held-out problems into training. Use --device cpu, or install torch {_FIRST_SOUND_MPS} or later."
         )
     return name
 

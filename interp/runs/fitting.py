@@ -153,8 +153,7 @@ def _train_within_memory(
     if len(seeds) == 1:
         reason = (
             f"{engine.device} ran out of memory. The run is kept up to step {members[0].state.step:,}. Free some "
-            "memory "
-            "and repeat the command, or repeat it with --device cpu."
+            "memory and repeat the command, or repeat it with --device cpu."
         )
         return failures | {members[0].job.path: TrainingError(reason)}
     for half in filter(None, (members[::2], members[1::2])):

@@ -12,7 +12,6 @@ from interp.task.hints import in_words
 from interp.views import glossary
 from interp.views.words import counted, percent
 
-OUTCOMES = ("confirmed", "partly", "refuted", "inconclusive")
 # To be blind to order is to confuse every place, so each of these is part of the way to the other.
 _RELATED = {"order-blind": "place-confusion", "place-confusion": "order-blind"}
 

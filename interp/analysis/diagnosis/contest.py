@@ -138,14 +138,13 @@ class Contest:
             )
         ]
         whats = [*carry_formulas(data.arithmetic), *(winner.hypothesis.what for winner in exact)]
+        left = share_out(data, [winner.hypothesis for winner in exact]).left
         for plain in self._entered.values():
             if isinstance(plain.what, Formula) and plain.what in whats and not plain.when:
                 tried = share_out(data, [*(winner.hypothesis for winner in exact), *sure, plain]).tried[-1]
                 if _gives_the_digit(data, tried, null_rate=max(0.5, data.arithmetic.chance_among_wrong)):
                     exact.append(Winner(plain, tried, None, None))
-        left = share_out(data, [winner.hypothesis for winner in exact if winner in winners]).left
-        for widened in (winner for winner in exact if winner not in winners):
-            left[widened.tried.hits] = False
+                    left[tried.hits] = False
         return exact + [
             replace(winner, tried=winner.tried[left[winner.tried.cells]])
             for winner in bare

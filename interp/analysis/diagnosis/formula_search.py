@@ -116,9 +116,8 @@ class _Search:
         scored = [self._best_of(self._every_choice([OWN_A, OWN_B, CARRY], (-1, 0, 1, 2)), base)]
         # The right formula, with its carry and without: modulo another number, or with a carry from another column.
         own = self.right * ~self._weights([{}, {CARRY: 1}]).astype(bool)
-        scored += sorted((self._best_of(own, modulus) for modulus in range(2, min(base, _MOST_MODULI))), key=_score)[
-            -1:
-        ]
+        smaller_moduli = range(2, min(base, _MOST_MODULI))
+        scored += sorted((self._best_of(own, modulus) for modulus in smaller_moduli), key=_score)[-1:]
         # The column just below is left to the rules, which say more plainly when its carry is dropped.
         if overs := [{token: 1} for token in self.tokens if token.kind == "over" and token.offset in (-2, 1, 2)]:
             scored.append(self._best_of(_every_pair(own, self._weights(overs)), base))

@@ -100,13 +100,15 @@ def _with_its_heads(watched: Watched, tokens: Tokens) -> tuple[Watched, list[Dou
         if not starts or last_read >= starts[-1]:
             starts.append(number)
     sizes = {end - start for start, end in zip(starts, [*starts[1:], len(reads)], strict=False)}
-    everything, without_heads = frozenset(Kind), _rewired(watched, has_heads=False)
+    without_heads = _rewired(watched, has_heads=False)
+    # Unless its blocks are named, its layers are told by their attention.
+    told_by_attention = OF_HEADS if watched.wiring.named.blocks else frozenset(Kind)
     if look.watcher.seen.has_other_attention:
         why = "Some of its attention covers only a part of the sequence, as in an encoder-decoder, so it is not opened."
-        return without_heads, [Doubt(OF_HEADS if watched.wiring.named.blocks else everything, why)]
+        return without_heads, [Doubt(told_by_attention, why)]
     if len(sizes) > 1:
         why = f"Its layers do not all have as many heads, so they could not be told apart. {_NAME_BLOCKS}"
-        return without_heads, [Doubt(OF_HEADS if watched.wiring.named.blocks else everything, why)]
+        return without_heads, [Doubt(told_by_attention, why)]
     in_a_layer = max(sizes, default=1)
     if in_a_layer > 1 and len({values.shape for values in look.of([Kind.HEAD]).values()}) > 1:
         why = "Its heads are of unlike sizes, so they are left out."
