@@ -37,7 +37,8 @@ int main(void) {
               *fixed = pick(0, 2) ? NULL : random_floats(heads * stride * stride);
         int64_t *steps = columns ? malloc(sizeof(int64_t) * stride * stride) : NULL;
         for (int link = 0; steps && link < stride * stride; link++) steps[link] = pick(0, 4);
-        Model model = {layers,
+        Model model = {0,
+                       layers,
                        heads,
                        d,
                        d_mlp,
@@ -58,22 +59,37 @@ int main(void) {
                        stride,
                        8,
                        1e-5f};
+        model.parameters = size;
 
         int64_t *tokens = malloc(sizeof(int64_t) * problems * (length + 1));
         for (int t = 0; t < problems * (length + 1); t++) tokens[t] = pick(0, 13);
         int64_t *labels = hint_labels ? malloc(sizeof(int64_t) * problems * (length + 1)) : NULL;
         for (int t = 0; labels && t < problems * (length + 1); t++) labels[t] = pick(-1, hint_labels - 1);
-        Batch batch = {tokens, labels, problems, length + 1, length, first};
+        Batch batch = {tokens, labels, 0, problems, length + 1, length, first};
         float *weights = random_floats(size), *out = random_floats(problems * (length - first) * 14), loss = 0;
-        float *gradient = calloc(size, sizeof(float)), *momentum = calloc(size, sizeof(float));
+        float *d_weights = malloc(sizeof(float) * size), *momentum = calloc(size, sizeof(float));
         float *variance = calloc(size, sizeof(float));
-        if (logits(&model, weights, &batch, out) || add_gradient(&model, weights, &batch, 0.01f, &loss, gradient))
-            return 1;
+        int64_t *positions = malloc(sizeof(int64_t) * length), end = layers * PLACES_IN_A_LAYER;
+        for (int p = 0; p < length; p++) positions[p] = p;
+        int edited = pick(0, end - 1), width = edited % PLACES_IN_A_LAYER == NEURONS ? d_mlp : d;
+        int first_feature = pick(0, width - 1), features = pick(1, width - first_feature),
+            links = heads * length * length;
+        float *donor = random_floats(problems * length * features), *values = random_floats(problems * length * d);
+        float *shares = random_floats(links), *pattern = random_floats(problems * links);
+        Tap taps[] = {{end, READ, out, (length - first) * 14, 14, 0, 14, length - first, positions + first},
+                      {edited, pick(BLEND, ADD), donor, length * features, features, first_feature, features, length,
+                       positions, shares},
+                      {pick(0, layers - 1) * PLACES_IN_A_LAYER + HEADS, EXCHANGE_LINKS, values, length * d, d, 0, d, 0,
+                       NULL, shares, pattern}};
+        if (run(&model, weights, &batch, &(Pass){taps, pick(1, 3), -1, end, 0})) return 1;
+        if (gradient(&model, weights, &batch, 0.01f, &loss, d_weights)) return 1;
+        for (int logit = 0; logit < problems * (length - first) * 14; logit++) loss += out[logit];
         update(&(Update){0.01f, 0.9f, 0.98f, 0.1f, 1, 1e-6f, 1e-8f, 0.1f, 0.02f}, size, weights, momentum, variance,
-               gradient);
+               d_weights);
         for (int64_t w = 0; w < size; w++) loss += weights[w];
         if (!isfinite(loss)) return 2; /* The test fills new memory with NaNs, so this also finds what was never set. */
-        void *blocks[] = {places, turns, fixed, steps, tokens, labels, weights, out, gradient, momentum, variance};
+        void *blocks[] = {places,    turns,    fixed,    steps,     tokens, labels, weights, out,
+                          d_weights, momentum, variance, positions, donor,  values, shares,  pattern};
         for (size_t b = 0; b < sizeof blocks / sizeof *blocks; b++) free(blocks[b]);
     }
     printf("%d\n", cases);

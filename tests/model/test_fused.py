@@ -15,6 +15,8 @@ from helpers import DATA, INTERP, RUNNABLE, jittered
 from interp import machine
 from interp.model.engines.fused import build, check
 from interp.model.engines.fused.engine import _in_threads
+from interp.model.engines.fused.structures import Action
+from interp.model.engines.fused.taps import KernelTap, place
 from interp.model.weights import unflatten
 from interp.progress import quietly
 from interp.runs.fitting import Job
@@ -79,7 +81,7 @@ def test_threads_share_a_batch_and_repeat_exactly():
     assert not torch.equal(shared[1], alone[1])
 
 
-def test_bad_shapes_and_token_ids_never_reach_the_kernel():
+def test_bad_shapes_and_token_ids_are_refused():
     spec = build_spec({}, [])
     engine, flat, zeros = (
         spec.engine("fused", "cpu"),
@@ -96,6 +98,26 @@ def test_bad_shapes_and_token_ids_never_reach_the_kernel():
     for wrong in (flat[0, 1:], flat[0].double()):
         with pytest.raises(ValueError, match="17,760 parameters|float32"):
             engine.gradient(wrong, zeros[0], 0)
+
+
+@pytest.mark.parametrize(
+    "tap",
+    [
+        KernelTap(0, Action.READ, torch.empty(3, 1, 32), [0]),
+        KernelTap(0, Action.READ, torch.empty(2, 1, 32), [0, 1]),
+        KernelTap(0, Action.READ, torch.empty(2, 1, 32), [12]),
+        KernelTap(0, Action.READ, torch.empty(2, 1, 32), [0], first_feature=1),
+        KernelTap(0, Action.READ, torch.empty(2, 1, 32).double(), [0]),
+        KernelTap(-1, Action.BLEND, torch.empty(2, 12, 32), [0], [1]),
+        KernelTap(0, Action.BLEND, torch.empty(2, 3, 32), [3], [1]),
+        KernelTap(0, Action.BLEND, torch.empty(2, 12, 32), [3], []),
+        KernelTap(1, Action.EXCHANGE_LINKS, torch.empty(2, 12, 32), (), [1] * 144, pattern=torch.empty(2, 12, 1, 11)),
+    ],
+)
+def test_a_tap_that_does_not_fit_never_reaches_the_kernel(tap):
+    spec, logits = build_spec({}, []), KernelTap(place(2), Action.READ, torch.empty(2, 1, 14), [11])
+    with pytest.raises(ValueError, match="does not fit|no place"):
+        spec.engine("fused", "cpu").run(jittered(spec.parameters, 1)[0], torch.zeros(2, 12).long(), None, [tap, logits])
 
 
 def test_the_process_keeps_its_tiny_numbers():
@@ -146,6 +168,7 @@ assert sys.float_info.min / 2 > 0
     [
         ("shifted - rounder", "x * 1.44269504f", "logits"),  # as -ffast-math simplifies it
         ("gate + x * density", "gate", "gradients"),
+        ("1 - tap->shares[i]", "0", "edited pass"),
         ("shrink = 1;", "shrink = 1; else shrink *= 2;", "optimiser step"),
         ("*loss += weight * cross_entropy(", "*loss += weight * finite_cross_entropy(", "not finite"),
     ],

@@ -7,8 +7,8 @@ are on the CPU, and each goes `to` the activation that it meets.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Bool, Float, Int, Shaped
@@ -24,11 +24,30 @@ Where = Sequence[int] | Bool[Tensor, "problem position *rest"] | None
 Links = Shaped[Tensor, "query head key"]
 
 
+@dataclass(frozen=True, eq=False)
+class Writing:
+    """At each position, a share of the activation gives way to `values`. If it `adds`, none does."""
+
+    site: Site
+    values: Activation
+    shares: Mapping[int, float]  # by position
+    adds: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    site: Site
+    positions: Sequence[int] | None  # None for all
+    room: Callable[[Sequence[int]], Activation]  # where to put it, given its shape for one problem
+
+
 @dataclass(frozen=True)
 class Tap:
     site: Site  # with all its heads
     function: Callable[[Activation], Activation | None]
     first_position: int = 0  # It neither changes nor needs what is at earlier positions.
+    # What the function does, as data, where that is simple. The fused kernel can then do it instead.
+    as_data: "Sequence[Writing | Reading | PasteLinks] | None" = None
 
 
 class Edit(ABC):
@@ -56,7 +75,10 @@ class Paste(Edit):
             self.site.select(pasted)[where] = self.donor[rows][where].to(pasted)
             return pasted
 
-        return [Tap(self.site.whole, paste, min(self.at, default=0) if isinstance(self.at, Sequence) else 0)]
+        if isinstance(self.at, Tensor):
+            return [Tap(self.site.whole, paste)]
+        shares = dict.fromkeys(range(batch.length) if self.at is None else self.at, 1.0)
+        return [Tap(self.site.whole, paste, min(shares, default=0), [Writing(self.site, self.donor[rows], shares)])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +90,13 @@ class Blend(Edit):
     share: Float[Tensor, "position"]
 
     def taps(self, batch: Shown, rows: slice) -> list[Tap]:
-        share = self.share.view(-1, *[1] * (self.donor.dim() - 2))
-        return [
-            Tap(self.site, lambda activation: activation.lerp(self.donor[rows].to(activation), share.to(activation)))
-        ]
+        donor = self.donor[rows]
+
+        def blend(activation: Activation) -> Activation:
+            return activation.lerp(donor.to(activation), self.share.view(-1, *[1] * (donor.dim() - 2)).to(activation))
+
+        shares = {position: share for position, share in enumerate(self.share.tolist()) if share}
+        return [Tap(self.site, blend, as_data=[Writing(self.site, donor, shares)])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +115,10 @@ class Shift(Edit):
             self.site.select(shifted)[torch.arange(len(batch)), position] += self.by[rows].to(shifted)
             return shifted
 
-        return [Tap(self.site.whole, shift, int(position.min()))]
+        if not isinstance(self.position, int):
+            return [Tap(self.site.whole, shift, int(position.min()))]
+        everywhere = self.by[rows, None].expand(-1, batch.length, -1)
+        return [Tap(self.site.whole, shift, self.position, [Writing(self.site, everywhere, {self.position: 1}, True)])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,10 +176,13 @@ class PasteLinks(Edit):
             donor_pattern = pattern if self.pattern is None else self.pattern[rows]
             return carried(donor_pattern, self.values[rows].to(mixed)).sub_(carried(pattern, values)).add_(mixed)
 
+        as_data = (
+            None if self.pattern is None else [replace(self, values=self.values[rows], pattern=self.pattern[rows])]
+        )
         return [
-            Tap(Site(Kind.VALUE, self.layer), lambda values: seen.update({Kind.VALUE: values})),
-            Tap(Site(Kind.PATTERN, self.layer), lambda pattern: seen.update({Kind.PATTERN: pattern})),
-            Tap(Site(Kind.HEAD, self.layer), exchange),
+            Tap(Site(Kind.VALUE, self.layer), lambda values: seen.update({Kind.VALUE: values}), as_data=[]),
+            Tap(Site(Kind.PATTERN, self.layer), lambda pattern: seen.update({Kind.PATTERN: pattern}), as_data=[]),
+            Tap(Site(Kind.HEAD, self.layer), exchange, as_data=as_data),
         ]
 
 

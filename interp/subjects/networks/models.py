@@ -9,11 +9,13 @@ from torch import Tensor
 
 from interp.model import edited, hooked
 from interp.model.engines import find_engine
+from interp.model.engines.fused.engine import FusedEngine
 from interp.model.hooked import HookedTransformer
 from interp.model.spec import ModelSpec
 from interp.model.weights import Weights
 from interp.subjects.networks.adapter import Adapter
 from interp.subjects.networks.changes import Fingerprint, hooked_fingerprint
+from interp.subjects.networks.fused import FusedAdapter
 from interp.subjects.networks.hooked import CodeAdapter, HookedAdapter, anatomy_of
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.plain import PlainAdapter
@@ -95,14 +97,14 @@ class SpecNetwork(Network):
     ) -> None:
         self._lent, self._spec, self._weights, self._seed, self._own_layout = LentModel(), spec, weights, seed, layout
         self.config: dict[str, Any] = spec.config(layout)
-        self._device = device
+        self._device, self._engine = device, find_engine(engine, spec, layout, device)(spec, layout, device, seed)
+        adapter = FusedAdapter if isinstance(self._engine, FusedEngine) else PlainAdapter
         self._stored: Adapter = (
             self._hooked_adapter(device)
             if spec.edits
-            else PlainAdapter(spec, layout, weights, anatomy_of(self.config), torch.device(device))
+            else adapter(spec, layout, weights, anatomy_of(self.config), torch.device(device))
         )
         super().__init__(name, layout, self._stored.anatomy, spec.hint)
-        self._engine = find_engine(engine, spec, layout, device)(spec, layout, device, seed)
         self._stack_of_one = {name: weight.to(device)[None] for name, weight in weights.items()}
         self.longest, self.has_code = layout.longest.digits, bool(spec.edits)
 

@@ -17,7 +17,7 @@ from interp.subjects.ladder import Adder
 from interp.subjects.networks import decoding
 from interp.subjects.networks.adapter import Adapter, Pass, Resume, Unedited, brought_back
 from interp.subjects.networks.changes import Fingerprint
-from interp.subjects.networks.edits import Activation, Edit, Tap
+from interp.subjects.networks.edits import Activation, Edit, Reading, Tap
 from interp.subjects.networks.sites import Anatomy, Kind, Site
 from interp.task import hints, sampling
 from interp.task.answers import Answers
@@ -302,18 +302,24 @@ class _Recorder:
     def __init__(self, network: Network, sites: Sequence[Site], at: Sequence[int] | None, count: int) -> None:
         for site in sites:
             network.require(site)
-        self._positions, self._count = slice(None) if at is None else list(at), count
+        self._positions, self._count = None if at is None else list(at), count
         self._kept: dict[Site, Activation] = {}
         self._sites = list(dict.fromkeys(sites))
 
     def taps(self, rows: slice) -> list[Tap]:
-        def keep(site: Site, activation: Activation) -> None:
-            wanted = site.select(activation)[:, self._positions]
+        def room(site: Site, shape: Sequence[int]) -> Activation:
             if site not in self._kept:
-                self._kept[site] = torch.empty(self._count, *wanted.shape[1:], dtype=torch.float32, device="cpu")
-            self._kept[site][rows] = brought_back(wanted)
+                self._kept[site] = torch.empty(self._count, *shape, dtype=torch.float32, device="cpu")
+            return self._kept[site][rows]
 
-        return [Tap(site.whole, partial(keep, site)) for site in self._sites]
+        def keep(site: Site, activation: Activation) -> None:
+            wanted = site.select(activation)[:, slice(None) if self._positions is None else self._positions]
+            room(site, wanted.shape[1:]).copy_(brought_back(wanted))
+
+        return [
+            Tap(site.whole, partial(keep, site), as_data=[Reading(site, self._positions, partial(room, site))])
+            for site in self._sites
+        ]
 
     def activations(self) -> dict[Site, Activation]:
         return {site: self._kept[site] for site in self._sites}

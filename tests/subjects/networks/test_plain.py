@@ -21,7 +21,7 @@ ONCE = (Kind.TOKEN_EMBEDDING, Kind.POSITION_EMBEDDING, Kind.INPUT, Kind.FINAL_SC
 
 def both(spec):
     listed = parameters(spec, LAYOUT)
-    plain = SpecNetwork("plain", LAYOUT, spec, unflatten(listed, jittered(listed, 1)[0]), "auto")
+    plain = SpecNetwork("plain", LAYOUT, spec, unflatten(listed, jittered(listed, 1)[0]), "hooked")
     reference = LiveNetwork("reference", LAYOUT, hooked.with_weights(hooked.model_of(spec, LAYOUT), plain.weights))
     return plain, reference
 
@@ -30,7 +30,7 @@ def both(spec):
 @given(specs(), st.booleans(), st.data())
 def test_every_site_reads_and_edits_as_in_the_hooked_transformer(spec, unmasked, data):
     plain, reference = both(spec)
-    assert isinstance(plain.adapter, PlainAdapter)
+    assert type(plain.adapter) is PlainAdapter
     torch.testing.assert_close(vars(plain.adapter.readout()), vars(reference.adapter.readout()), atol=1e-5, rtol=0)
 
     anatomy = plain.anatomy

@@ -18,6 +18,8 @@ from torch import Tensor
 from interp.model.engines.base import Engine, Tokens
 from interp.model.engines.fused.build import CANNOT_LOAD
 from interp.model.engines.fused.engine import FusedEngine
+from interp.model.engines.fused.structures import Action, Place
+from interp.model.engines.fused.taps import KernelTap, place
 from interp.model.engines.optimiser import AdamW, Flat, State
 from interp.model.engines.reference import HookedEngine
 from interp.model.spec import ModelSpec
@@ -45,10 +47,7 @@ _EARLIER_VARIANCE = 1e-3
 class _Candidate(FusedEngine):
     def __init__(self, spec: ModelSpec, library: ctypes.CDLL) -> None:
         super().__init__(spec, _LAYOUT, "cpu")
-        self._library = library
-
-    def _kernel(self) -> ctypes.CDLL:
-        return self._library
+        self._kernel = library
 
 
 def fault_of(path: Path) -> str | None:
@@ -66,7 +65,9 @@ def fault_of(path: Path) -> str | None:
         candidate, reference = _Candidate(spec, library), HookedEngine(spec, _LAYOUT, "cpu")
         weights = _generic_weights(reference)
         expected = _results(reference, weights, tokens)
-        for name, computed in _results(candidate, weights, tokens).items():
+        expected["edited pass"] = expected["logits"].flip(1)
+        found = _results(candidate, weights, tokens) | {"edited pass": _made_the_donors(candidate, weights, tokens)}
+        for name, computed in found.items():
             difference = (computed - expected[name]).abs().max().item()
             if math.isnan(difference) or difference > _TOLERANCE:
                 return f"it differs from the reference by {difference:.2g} in its {name}"
@@ -97,6 +98,31 @@ def _results(engine: Engine, weights: Flat, tokens: Tokens) -> dict[str, Float[T
         "gradients": measured.momentum,
         "optimiser step": torch.cat([trained.weights, trained.momentum, trained.variance.sqrt()]),
     }
+
+
+def _made_the_donors(engine: FusedEngine, weights: Flat, tokens: Tokens) -> Float[Tensor, "problem position token"]:
+    """The logits, after edits of every kind that together turn each problem's stream into a donor's.
+
+    The donors are the same problems in reverse order.
+    """
+    spec, shown = engine.spec, tokens[0, :, :-1]
+    positions = range(shown.shape[1])
+
+    def run(taps: list[KernelTap], read_at: int, width: int) -> Float[Tensor, "problem position feature"]:
+        read = KernelTap(read_at, Action.READ, torch.empty(*shown.shape, width), positions)
+        engine.run(weights[0], shown, engine.labels(shown), [*taps, read])
+        return read.data
+
+    stream, heads = (run([], place(0, within), spec.d_model) for within in (Place.STREAM_IN, Place.HEADS))
+    # Each head attends to its own position alone, where it finds half of what it gave for the donor.
+    to_itself = torch.eye(len(positions))[:, None].repeat(len(shown), 1, spec.heads, 1)
+    every_link, ones, halves = [1.0] * to_itself[0].numel(), [1.0] * len(positions), [0.5] * len(positions)
+    edits = [
+        KernelTap(place(0, Place.HEADS), Action.EXCHANGE_LINKS, heads.flip(0) / 2, (), every_link, pattern=to_itself),
+        KernelTap(place(0, Place.HEADS), Action.BLEND, 1.5 * heads.flip(0), positions, halves),
+        KernelTap(place(0, Place.STREAM_MID), Action.ADD, stream.flip(0) - stream, positions, ones),
+    ]
+    return run(edits, place(spec.layers), _LAYOUT.own_vocabulary)
 
 
 def _after_a_step(engine: Engine, weights: Flat, tokens: Tokens, optimiser: AdamW) -> State:

@@ -43,7 +43,7 @@ static void linear(vec *out, const vec *in, Linear map, Span span, int add) {
 /* The gradient of the weights sums over problems, so here the features must lie in the lanes instead. */
 static void add_weight_gradient(const vec *in, const vec *d_out, Linear map, Span span) {
     count length = span.length, across = vectors_for(map.outputs), cases = (length - span.from) * LANES;
-    vec *by_case = span.scratch, *gradient = span.more_scratch;
+    vec *by_case = span.scratch, *sums = span.more_scratch;
     for (count column = 0; column < across; column++) {
         count first = column * LANES;
         vec total = ZERO;
@@ -59,9 +59,9 @@ static void add_weight_gradient(const vec *in, const vec *d_out, Linear map, Spa
         for (count i = 0; map.bias && i < LANES && first + i < map.outputs; i++) map.d_bias[first + i] += total[i];
     }
     Scalars inputs = {(const float *)(in + span.from), length * LANES, 1};
-    product(gradient, inputs, by_case, across, map.inputs, cases, across, 0);
+    product(sums, inputs, by_case, across, map.inputs, cases, across, 0);
     for (count i = 0; i < map.inputs; i++) {
-        const float *restrict row = (const float *)(gradient + i * across);
+        const float *restrict row = (const float *)(sums + i * across);
         if (map.flipped)
             for (count o = 0; o < map.outputs; o++) map.d_weights[o * map.inputs + i] += row[o];
         else
