@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -36,6 +37,13 @@ class _Work:
     title: str | None
     latest: Progress | None = None
     is_in_a_stage: bool = False  # of its own, which then counts for more than any step inside it
+    began: tuple[float, int] = (0, 0)  # when the latest stage was first heard of, and how much was done by then
+
+    def note(self, event: Progress) -> None:
+        before = self.latest
+        if before is None or (event.stage, event.total) != (before.stage, before.total) or event.done < before.done:
+            self.began = time.time(), event.done
+        self.latest = event
 
     def now(self) -> Progress | None:
         """The stage that is under way. Between stages it is the title, which has nothing to count."""
@@ -92,10 +100,11 @@ def _draw(work: _Work, ended: threading.Event, pace: float) -> None:
 
     with tqdm(bar_format="{desc}", leave=False, dynamic_ncols=True) as bar:
         while not ended.is_set() and (event := work.now()):
-            if (event.stage, event.total) != (bar.desc, bar.total) or event.done < bar.n:
+            if (event.stage, event.total) != (bar.desc, bar.total):
                 bar.desc, bar.bar_format = event.stage, _COUNTED if event.total else _UNCOUNTED
                 bar.reset(event.total)
-                bar.initial = event.done  # The time left is judged from here on.
+            if event.total:
+                bar.start_t, bar.initial = work.began  # The time left is judged from these.
             bar.n = event.done
             bar.set_postfix_str("" if event.loss is None else f"loss {event.loss:.4f}, accuracy {event.accuracy:.1%}")
             ended.wait(pace)
@@ -105,10 +114,11 @@ def _draw(work: _Work, ended: threading.Event, pace: float) -> None:
 def to_the_bar(event: Progress) -> None:
     """The callback for when the caller gave none."""
     if work := _WORK.get():
-        work.latest, work.is_in_a_stage = event, event.done < event.total
+        work.note(event)
+        work.is_in_a_stage = event.done < event.total
 
 
 def announce(stage: str, done: int, total: int) -> None:
     """From deep inside an analysis, which has no callback."""
     if (work := _WORK.get()) and not work.is_in_a_stage:
-        work.latest = Progress(stage, done, total)
+        work.note(Progress(stage, done, total))

@@ -35,7 +35,7 @@ def model_data(adder: Adder) -> dict[str, Any]:
         | constants,
         "weights": {
             name: base64.b64encode(weight.numpy().astype("<f4").tobytes()).decode()
-            for name, weight in adder.weights.items()
+            for name, weight in sorted(adder.weights.items())
         },
     }
 

@@ -125,8 +125,10 @@ class Arithmetic:
             digits.append(number % self.base)
         return digits[::-1]
 
-    def numbers(self, digits: Int[Tensor, "problem column"]) -> list[int]:
-        return [self.number(row) for row in digits.tolist()]
+    def numbers(self, digits: Int[Tensor | np.ndarray, "problem column"]) -> list[int]:
+        """Python's own integers are used, so that no number is too long."""
+        places = np.array([self.base**column for column in range(digits.shape[1])], dtype=object)
+        return (np.asarray(digits).astype(object) @ places).tolist()
 
     def digits_of(self, numbers: Iterable[int], width: int) -> Int[Tensor, "problem column"]:
         """The lowest `width` digits of each whole number."""

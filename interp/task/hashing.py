@@ -26,7 +26,8 @@ def mix(key: Keys, counter: Keys | int = 1) -> Keys:
     """64 well-mixed bits for each (key, counter). Overflow wraps, as intended."""
     bits = key + (counter * _STRIDE if isinstance(counter, Tensor) else _wrap(counter * _STRIDE))
     for shift, multiplier in _ROUNDS:
-        bits = (bits ^ ((bits >> shift) & ((1 << (64 - shift)) - 1))) * multiplier
+        bits ^= (bits >> shift).bitwise_and_((1 << (64 - shift)) - 1)
+        bits *= multiplier
     return bits
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,7 @@ MISSING_KINDS = ("unfinished", "exception")  # There is no answer at all, so the
 KINDS = ("dropped-carry", "spurious-carry", "malformed", "other", *MISSING_KINDS)
 
 
-@dataclass(frozen=True)
-class Sum:
+class Sum(NamedTuple):
     """A problem and its answer as whole numbers. `said` is None if the answer was no number."""
 
     a: int
@@ -88,23 +88,20 @@ class Marks:
 
     def sums(self, rows: Sequence[int] | np.ndarray) -> list[Sum]:
         """These rows as whole numbers."""
-        starts = np.searchsorted(self.cells["row"].to_numpy(), rows).tolist()
-        widths = (self.rows["digits"].to_numpy()[rows] + 1).tolist()
-        malformed = (self.rows["kind"] == "malformed").to_numpy()
-        a, b, said = [self.cells[name].to_numpy() for name in ("a", "b", "said")]
-        number, sums = self.arithmetic.number, []
-        for row, start, width in zip(map(int, rows), starts, widths, strict=True):
-            place = slice(start, start + width)
-            written = said[place].tolist()
-            if row in self.too_long:
-                answer = self.too_long[row]
-            elif malformed[row] or NOT_A_DIGIT in written:
-                answer = None
-            else:
-                answer = number(written)
-            first, second = number(a[place].tolist()), number(b[place].tolist())
-            sums.append(Sum(first, second, self.arithmetic.result(first, second), answer, width, self.arithmetic))
-        return sums
+        rows, arithmetic = np.asarray(rows, dtype=int), self.arithmetic
+        starts, widths = np.searchsorted(self.cells["row"].to_numpy(), rows), self.rows["digits"].to_numpy()[rows] + 1
+        columns = np.arange(widths.max(initial=0))
+        inside = columns < widths[:, None]
+        a, b, said = (
+            self.cells[name].to_numpy()[(starts[:, None] + columns) * inside] * inside for name in ("a", "b", "said")
+        )
+        is_no_number = (self.rows["kind"] == "malformed").to_numpy()[rows] | (said == NOT_A_DIGIT).any(1)
+        answers = np.where(is_no_number, None, np.array(arithmetic.numbers(said), dtype=object))  # type: ignore[call-overload]
+        listed = zip(rows.tolist(), arithmetic.numbers(a), arithmetic.numbers(b), answers, widths.tolist(), strict=True)
+        return [
+            Sum(first, second, arithmetic.result(first, second), self.too_long.get(row, answer), width, arithmetic)
+            for row, first, second, answer, width in listed
+        ]
 
     @property
     def errors(self) -> int:

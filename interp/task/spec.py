@@ -1,5 +1,6 @@
 """The task that a run is trained on, as settings. It needs no torch, so that a mistake in them is refused at once."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -17,15 +18,21 @@ Hint = Literal["none", "columns", "carry", "sum", "scrambled-columns", "scramble
 MAX_DIGITS, MAX_BASE = 64, 1000
 
 
+@cache
+def _arithmetic(base: int, operation: Operation) -> "Arithmetic":
+    """It is imported late, so that a mistyped setting is refused before torch is loaded."""
+    from interp.task.arithmetic import Arithmetic
+
+    return Arithmetic(base, operation)
+
+
 class ArithmeticSettings(Settings):
     operation: Operation = stored_if_set("add")
     base: int = stored_if_set(10, ge=2, le=MAX_BASE)  # For modular addition, it is the modulus.
 
     @property
     def arithmetic(self) -> "Arithmetic":
-        from interp.task.arithmetic import Arithmetic
-
-        return Arithmetic(self.base, self.operation)
+        return _arithmetic(self.base, self.operation)
 
     def check_digits(self, digits: int, max_digits: int | None) -> None:
         if (max_digits or digits) < digits:

@@ -71,7 +71,7 @@ class Monitor:
         return logits, self._free_running(weights, tokens)
 
     def _logits(self, weights: Weights, tokens: Int[Tensor, "seed problem position"], first: int) -> Tensor:
-        parts = tokens.split(batch_size(self.spec), dim=1)
+        parts = tokens.split(batch_size(self.spec) if self.engine.holds_whole_batches else MOST_PROBLEMS, dim=1)
         return torch.cat([self.engine.logits(weights, part, first) for part in parts], dim=1)
 
     def _free_running(

@@ -17,6 +17,7 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from interp.analysis.internals.lookup import Rows
 from interp.analysis.stats import Share
 from interp.model.engines.optimiser import AdamW, State
 from interp.subjects.networks.edits import Paste, Shift
@@ -82,11 +83,7 @@ class _Pairs:
         self.unedited = network.unedited(self.base)
 
     def swapped(
-        self,
-        site: Site,
-        positions: Int[Tensor, "row"],
-        directions: Float[Tensor, "row d_model"],
-        rows: Int[Tensor, "row"],
+        self, site: Site, positions: Int[Tensor, "row"] | int, directions: Float[Tensor, "*row d_model"], rows: Rows
     ) -> Float[Tensor, "row token"]:
         """The logits of these pairs, each swapped along its own direction at its own position."""
         unit = F.normalize(directions, dim=-1)
@@ -102,9 +99,7 @@ class _Pairs:
         return trace.logits[:, 0]
 
     def score(self, spot: Spot, direction: Float[Tensor, "d_model"], count: int) -> Share:
-        rows = torch.arange(len(self.base))[:count]
-        logits = self.swapped(spot[0], torch.full_like(rows, spot[1]), direction.expand(len(rows), -1), rows)
-        return Share.of(logits.argmax(-1) == self.wanted[rows])
+        return Share.of(self.swapped(*spot, direction, slice(count)).argmax(-1) == self.wanted[:count])
 
     def pasted(self, spot: Spot | None, count: int) -> Int[Tensor, "pair"]:
         edits = [Paste(spot[0], self.donated[spot[0]][:count], at=[spot[1]])] if spot else []

@@ -12,6 +12,7 @@ from interp.analysis.circuits.carry_direction import CarryVariable, carry_variab
 from interp.analysis.circuits.parts import Node, Part, Trial
 from interp.analysis.circuits.program import Program, find_program
 from interp.analysis.stats import Share
+from interp.analysis.threads import on_one_thread_if_small
 from interp.errors import InputError
 from interp.progress import OnProgress, Progress, quietly
 from interp.subjects.networks.network import Network
@@ -79,6 +80,7 @@ def count_parts(network: Network) -> int:
     return sum(links if site.head is not None else length for site in anatomy.components)
 
 
+@on_one_thread_if_small
 def find_circuit(network: Network, progress: OnProgress = quietly, thorough: bool = True) -> Circuit:
     """Unless `thorough`, it seeks no backups and no direction of the carry, nor a program for a large circuit."""
     network.require(Site(Kind.HEAD, 0))

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.analysis.circuits.parts import PARTLY, Node, Trial
-from interp.analysis.internals.lookup import Lookup, Outputs, Values, Variables, cell_means
+from interp.analysis.internals.lookup import Lookup, Outputs, Values, Variables
 from interp.subjects.networks.edits import Blend
 from interp.task.encoded import Positions
 from interp.task.variables import Variable
@@ -72,10 +72,9 @@ class Descriptions:
         """The share of the variance that they account for (R squared), less what so many cells would by luck."""
         key = frozenset(variables)
         if key not in self._explained:
-            cells, count = self._values.cells(variables), self._values.count_cells(variables)
-            sizes = cells.bincount(minlength=count)
-            between = float(cell_means(self._as_read, cells, count).square().sum(-1) @ sizes.float())
-            self._explained[key] = 1 - (1 - between) * (len(cells) - 1) / (len(cells) - int(sizes.count_nonzero()))
+            grouping, problems = self._values.grouped_by(variables), len(self._outputs)
+            between = float(grouping.means(self._as_read).square().sum(-1) @ grouping.sizes.float())
+            self._explained[key] = 1 - (1 - between) * (problems - 1) / (problems - int(grouping.sizes.count_nonzero()))
         return self._explained[key]
 
     def first_guess(self) -> Variables:

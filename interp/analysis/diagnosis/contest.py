@@ -84,9 +84,10 @@ class Contest:
         "It answers 9 too low when a ends in 9" can win a place beside "it ignores a0", but it is no second fault.
         """
         data, kept = self._data, self._chosen
-        blamable = np.union1d(data.first_wrong, data.lowest_wrong)
+        blamable = np.zeros(len(data.row), dtype=bool)
+        blamable[data.first_wrong] = blamable[data.lowest_wrong] = True
         rows = {
-            h: data.rows_of(h.prediction.hits if h.what.is_whole else np.intersect1d(h.prediction.hits, blamable))
+            h: data.rows_of(h.prediction.hits if h.what.is_whole else h.prediction.hits[blamable[h.prediction.hits]])
             for h in kept
             if not isinstance(h.what, AnyDigit | NoNumber)
         }

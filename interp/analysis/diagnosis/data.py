@@ -139,7 +139,11 @@ class Data:
 
     def __getitem__(self, name: str) -> ByCell:
         """A column of `Marks.cells`."""
-        return self.marks.cells[name].to_numpy()
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, ByCell]:
+        return {name: column.to_numpy() for name, column in self.marks.cells.items()}
 
     @cached_property
     def row(self) -> ByCell:
@@ -160,7 +164,7 @@ class Data:
 
     @cached_property
     def features(self) -> Features:
-        return Features(self.marks.cells, self.arithmetic)
+        return Features(self._by_name, self.arithmetic)
 
     @cached_property
     def wrong_digit(self) -> CellMask:

@@ -30,8 +30,9 @@ class Prediction:
     digits: Int[np.ndarray, "index"] | None = None  # where one digit is predicted
 
     def __getitem__(self, chosen: Bool[np.ndarray, "index"]) -> "Prediction":
-        digits = None if self.digits is None else self.digits[chosen]
-        return Prediction(self.cells[chosen], self.hit[chosen], self.log_p[chosen], digits)
+        kept = np.flatnonzero(chosen)
+        digits = None if self.digits is None else self.digits[kept]
+        return Prediction(self.cells[kept], self.hit[kept], self.log_p[kept], digits)
 
     @property
     def hits(self) -> Cells:

@@ -12,6 +12,7 @@ from functools import reduce
 from itertools import product
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from interp.analysis.diagnosis.data import TRAIN, Data, RowMask
 from interp.analysis.diagnosis.hypothesis import LEAST_HITS, Prediction, What
@@ -231,18 +232,23 @@ class WholeAnswer(What):
     def size(self) -> int:
         return sum(not isinstance(setting, str) for setting in self.settings)
 
-    def tried_on(self, s: Sum) -> tuple[int, bool]:
-        """How many wrong answers it allows for this problem, and whether the model's answer is one of them."""
-        answers = _KINDS[self.kind][1](s, *self.settings)
-        if isinstance(answers, Many):
-            return answers.count, s.said not in (None, s.truth) and answers.holds(str(s.said))
-        # A negative answer is read as no whole number, so that is all that can be checked of it.
-        hit = min(answers, default=0) < 0 if s.said is None else s.said != s.truth and s.said in answers
-        return len(answers - {s.truth}), hit
+    def tried_on(self, sums: Sequence[Sum]) -> tuple[Float[np.ndarray, "sum"], Bool[np.ndarray, "sum"]]:
+        """How many wrong answers it allows for each problem, and whether the model's answer is one of them."""
+        answers_for, settings, allowed, hit = _KINDS[self.kind][1], self.settings, [], []
+        for s in sums:
+            answers, said = answers_for(s, *settings), s.said
+            if isinstance(answers, Many):
+                allowed.append(answers.count)
+                hit.append(said not in (None, s.truth) and answers.holds(str(said)))
+            else:
+                allowed.append(len(answers) - (s.truth in answers))
+                # A negative answer is read as no whole number, so that is all that can be checked of it.
+                hit.append(min(answers, default=0) < 0 if said is None else said != s.truth and said in answers)
+        return np.array(allowed, dtype=float), np.array(hit, dtype=bool)
 
     def predict(self, data: Data) -> Prediction:
-        allowed, hit = np.array([self.tried_on(s) for s in data.sums], dtype=float).T
-        return Prediction(data.starts, hit > 0, -np.log(allowed.clip(min=1)))[allowed > 0]
+        allowed, hit = self.tried_on(data.sums)
+        return Prediction(data.starts, hit, -np.log(allowed.clip(min=1)))[allowed > 0]
 
 
 def fit(data: Data, unexplained: RowMask) -> list[WholeAnswer]:
@@ -254,7 +260,7 @@ def fit(data: Data, unexplained: RowMask) -> list[WholeAnswer]:
     menu = [
         WholeAnswer(kind, tuple(settings)) for kind, *settings in _entries(errors) if _is_for(kind, data.arithmetic)
     ]
-    allowed, hit = np.array([[entry.tried_on(s) for s in errors] for entry in menu], dtype=float).transpose(2, 0, 1)
+    allowed, hit = np.array([entry.tried_on(errors) for entry in menu], dtype=float).swapaxes(0, 1)
     # Of two entries with as many hits, the one that allows fewer answers comes first, and then the earlier.
     credit = hit / (1 + np.log(allowed.clip(min=1)) / 10)
     found = [entry for entry in menu if entry.kind in ("offset", "constant")]  # Any other must do better than these.

@@ -1,6 +1,7 @@
 """Where each head looks: the full pattern, its alignment with columns, and its attention to the future."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 import torch
@@ -35,10 +36,10 @@ class Attention:
 
     def strongest(self, count: int) -> list[Site]:
         """The heads that are best aligned with some column, in the network's order."""
-        by_head = self.alignment.groupby(["layer", "head"])["mass"].max()
-        return [head for head in self.heads if (head.layer, head.head) in by_head.nlargest(count).index]
+        by_head = self.alignment.groupby(["layer", "head"])["mass"].max().nlargest(count)
+        return [head for head in self.heads if (head.layer, head.head) in by_head.index]
 
-    @property
+    @cached_property
     def best_heads(self) -> pd.DataFrame:
         """For each column, the row of `alignment` with most mass."""
         return self.alignment.loc[self.alignment.groupby("column")["mass"].idxmax()]

@@ -6,9 +6,11 @@ Put in the part's place, such a table lets nothing through but those variables.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
@@ -25,6 +27,21 @@ Variables = tuple[Variable, ...]
 
 _FITTING_PROBLEMS = 12_000
 _MOST_NUMBERS = 1 << 26  # of the outputs that are held at once
+_GROUPINGS_KEPT = 256
+
+
+class Grouping:
+    """Problems sorted into `count` cells."""
+
+    def __init__(self, cells: Cells, count: int) -> None:
+        self.sizes = cells.bincount(minlength=count)
+        # NumPy sorts the narrowest integers many times faster.
+        self._by_cell = torch.from_numpy(cells.numpy().astype(np.min_scalar_type(count)).argsort(kind="stable")).int()
+        self._starts = (self.sizes.cumsum(0) - self.sizes).int()
+
+    def means(self, outputs: Outputs) -> Float[Tensor, "cell width"]:
+        """An empty cell gets zeros."""
+        return F.embedding_bag(self._by_cell, outputs, self._starts, mode="sum") / self.sizes.clamp(min=1)[:, None]
 
 
 class Values:
@@ -37,6 +54,10 @@ class Values:
         self._possible: dict[Variable, Int[Tensor, "value"]] = {}
         self._met: dict[frozenset[Variable], int] = {}
         self._plain: dict[frozenset[Variable], Variables] = {}
+        self.grouped_by = lru_cache(_GROUPINGS_KEPT)(self._grouped_by)
+
+    def _grouped_by(self, variables: Variables) -> Grouping:
+        return Grouping(self.cells(variables), self.count_cells(variables))
 
     def possible(self, variable: Variable) -> Int[Tensor, "value"]:
         if variable not in self._fitted._possible:
@@ -94,12 +115,6 @@ def _values_to_fit_on(layout: Layout, count: int) -> Values:
     return Values(problems[layout.has_usual_shape(problems)])
 
 
-def cell_means(outputs: Outputs, cells: Cells, count: int) -> Float[Tensor, "cell width"]:
-    """An empty cell gets zeros."""
-    totals = outputs.new_zeros(count, outputs.shape[1]).index_add_(0, cells, outputs)
-    return totals / cells.bincount(minlength=count).clamp(min=1)[:, None]
-
-
 @dataclass(frozen=True, eq=False)
 class Lookup:
     """A sum of tables. Each holds the mean, given its own group of variables, of what those before it leave."""
@@ -111,16 +126,20 @@ class Lookup:
     def fit(cls, outputs: Outputs, values: Values, groups: Sequence[Variables]) -> "Lookup":
         tables = []
         for group in groups:
-            cells = values.cells(group)
-            tables.append(cell_means(outputs, cells, values.count_cells(group)))
-            outputs = outputs - tables[-1][cells]
+            tables.append(values.grouped_by(group).means(outputs))
+            outputs = outputs - tables[-1].index_select(0, values.cells(group))
         return cls(groups, tables)
 
     @classmethod
     def mean_given(cls, outputs: Outputs, values: Values, variables: Variables) -> "Lookup":
         """A cell that no problem fell in gets the mean given as many of the first variables as were met."""
-        return cls.fit(outputs, values, [variables[:count] for count in range(len(variables) + 1)])
+        table = values.grouped_by(()).means(outputs)
+        for count, variable in enumerate(variables, start=1):
+            grouping = values.grouped_by(variables[:count])
+            coarser = table.repeat_interleave(len(values.possible(variable)), dim=0)
+            table = torch.where(grouping.sizes[:, None] > 0, grouping.means(outputs), coarser)
+        return cls([variables], [table])
 
     def __call__(self, values: Values, rows: Rows = slice(None)) -> Outputs:
-        terms = [table[values.cells(group)[rows]] for group, table in zip(self.groups, self.tables, strict=True)]
-        return torch.stack(terms).sum(0)
+        cells = (values.cells(group)[rows] for group in self.groups)
+        return reduce(torch.add, (table.index_select(0, own) for table, own in zip(self.tables, cells, strict=True)))

@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.analysis.internals.frequencies import power, shares_of_power
-from interp.analysis.internals.lookup import Cells, Outputs, cell_means
+from interp.analysis.internals.lookup import Cells, Grouping, Outputs
 from interp.errors import check_range
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind, Site
@@ -68,7 +68,7 @@ def neuron_grids(network: Network, column: int) -> NeuronGrids:
     for mlp in anatomy.in_each_layer(Kind.MLP):
         output, hidden = seen[mlp][:, 0], seen.get(Site(Kind.NEURON, mlp.layer))
         by_answer = float(_variance_between(output, answer).sum() / output.var(0).sum())
-        waves = shares_of_power(cell_means(output - output.mean(0), answer, base))
+        waves = shares_of_power(Grouping(answer, base).means(output - output.mean(0)))
         layers.append(
             Layer(mlp, by_answer, waves, None if hidden is None else _neurons(hidden[:, 0], pair, answer, base))
         )
@@ -77,14 +77,14 @@ def neuron_grids(network: Network, column: int) -> NeuronGrids:
 
 def _variance_between(outputs: Outputs, cells: Cells) -> Float[Tensor, "width"]:
     """The variance that the cells account for, less what so many would by luck."""
-    left = outputs - cell_means(outputs, cells, int(cells.max()) + 1)[cells]
+    left = outputs - Grouping(cells, int(cells.max()) + 1).means(outputs)[cells]
     return (outputs.var(0) - left.square().sum(0) / (len(cells) - len(cells.unique()))).clamp(min=0)
 
 
 def _neurons(hidden: Outputs, pair: Cells, answer: Cells, base: int) -> Neurons:
-    variance, grids = hidden.var(0), cell_means(hidden, pair, base**2)
+    variance, grids = hidden.var(0), Grouping(pair, base**2).means(hidden)
     grids[pair.bincount(minlength=base**2) == 0] = torch.nan  # A layout may have no room for some pairs.
-    waves = power(cell_means(hidden - hidden.mean(0), answer, base))
+    waves = power(Grouping(answer, base).means(hidden - hidden.mean(0)))
     by_answer = _variance_between(hidden, answer) / variance
     return Neurons(
         grids=grids.T.unflatten(1, (base, base)),

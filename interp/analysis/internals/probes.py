@@ -24,6 +24,7 @@ from interp.analysis.internals.probe_tasks import (
     own_task,
     scrambled,
 )
+from interp.analysis.threads import on_one_thread_if_small
 from interp.errors import InputError, check_range, choose
 from interp.progress import announce
 from interp.subjects.networks.adapter import Stream
@@ -57,10 +58,11 @@ class Probing:
 def at_best_sites(scores: pd.DataFrame, measure: str = "accuracy") -> pd.DataFrame:
     """Each probe at its best site, and each control at its own. The best of several flatters, so all get that help."""
     probes = scores.groupby(["feature", "column", "cases"], dropna=False, sort=False)
-    controls = {name: probes[name].transform("max") for name in (*CONTROLS, *CONTROL_HIGHS.values())}
-    return scores.assign(**controls).loc[probes[measure].idxmax()]
+    best, controls = probes[measure].idxmax(), [*CONTROLS, *CONTROL_HIGHS.values()]
+    return scores.loc[best].assign(**probes[controls].max().set_index(best.to_numpy()))
 
 
+@on_one_thread_if_small
 def probe(
     network: Network,
     features: Sequence[str] = FEATURES,

@@ -27,6 +27,7 @@ class Engine(ABC):
 
     name: ClassVar[str]
     stacks_seeds: ClassVar[bool] = False  # whether a step of many seeds is cheaper than a step of each
+    holds_whole_batches: ClassVar[bool] = True  # whether its memory grows with a batch
 
     def __init__(self, spec: ModelSpec, layout: Layout, device: str, seed: int = 0) -> None:
         """The seed matters only to a model with edits, which may draw random numbers of their own."""

@@ -47,6 +47,7 @@ class _Part:
 
 class FusedEngine(Engine):
     name = "fused"
+    holds_whole_batches = False
 
     def __init__(self, spec: ModelSpec, layout: Layout, device: str, seed: int = 0) -> None:
         super().__init__(spec, layout, device, seed)

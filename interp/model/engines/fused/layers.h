@@ -84,22 +84,61 @@ typedef struct {
     vec *unit, *scale, *out;
 } Norm;
 
+/* Each sum must wait for its own last term. So a few positions are taken `together`, and their sums take turns. */
+enum { TOGETHER = 4 };
+
+INLINE void norm_from(Norm n, const vec *restrict stream, count length, count first, int together) {
+    vec mean[TOGETHER] = {ZERO}, variance[TOGETHER] = {ZERO}, scale[TOGETHER];
+    for (count f = 0; f < n.width; f++)
+        EACH_UNROLLED(p, together) mean[p] += stream[f * length + first + p];
+    EACH_UNROLLED(p, together) mean[p] *= 1.0f / n.width;
+    for (count f = 0; f < n.width; f++)
+        EACH_UNROLLED(p, together) {
+            vec centred = stream[f * length + first + p] - mean[p];
+            variance[p] += centred * centred;
+        }
+    EACH_UNROLLED(p, together)
+        scale[p] = n.scale[first + p] = 1.0f / square_root(variance[p] * (1.0f / n.width) + n.epsilon);
+    for (count f = 0; f < n.width; f++) {
+        float gain = n.gain[f], shift = n.shift[f];
+        EACH_UNROLLED(p, together) {
+            count i = f * length + first + p;
+            vec unit = n.unit[i] = (stream[i] - mean[p]) * scale[p];
+            n.out[i] = unit * gain + shift;
+        }
+    }
+}
+
 static void norm(Norm n, const vec *restrict stream, Span span) {
-    count length = span.length;
+    count p = span.from;
     if (!n.gain) {
-        memcpy(n.out, stream, sizeof(vec) * n.width * length);
+        memcpy(n.out, stream, sizeof(vec) * n.width * span.length);
         return;
     }
-    EACH_POSITION(p, span) {
-        vec mean = ZERO, variance = ZERO;
-        for (count f = 0; f < n.width; f++) mean += stream[f * length + p];
-        mean *= 1.0f / n.width;
-        for (count f = 0; f < n.width; f++)
-            variance += (stream[f * length + p] - mean) * (stream[f * length + p] - mean);
-        vec scale = n.scale[p] = 1.0f / square_root(variance * (1.0f / n.width) + n.epsilon);
-        for (count f = 0; f < n.width; f++) {
-            vec unit = n.unit[f * length + p] = (stream[f * length + p] - mean) * scale;
-            n.out[f * length + p] = unit * n.gain[f] + n.shift[f];
+    for (; p + TOGETHER <= span.length; p += TOGETHER) norm_from(n, stream, span.length, p, TOGETHER);
+    for (; p < span.length; p++) norm_from(n, stream, span.length, p, 1);
+}
+
+INLINE void norm_backward_from(Norm n, vec *restrict d_stream, const vec *restrict d_out, count length, count first,
+                               int together) {
+    vec mean[TOGETHER] = {ZERO}, along[TOGETHER] = {ZERO}, scale[TOGETHER];
+    for (count f = 0; f < n.width; f++)
+        EACH_UNROLLED(p, together) {
+            count i = f * length + first + p;
+            vec d_unit = d_out[i] * n.gain[f];
+            mean[p] += d_unit;
+            along[p] += d_unit * n.unit[i];
+        }
+    EACH_UNROLLED(p, together) {
+        mean[p] *= 1.0f / n.width;
+        along[p] *= 1.0f / n.width;
+        scale[p] = n.scale[first + p];
+    }
+    for (count f = 0; f < n.width; f++) {
+        float gain = n.gain[f];
+        EACH_UNROLLED(p, together) {
+            count i = f * length + first + p;
+            d_stream[i] += scale[p] * (d_out[i] * gain - mean[p] - along[p] * n.unit[i]);
         }
     }
 }
@@ -121,19 +160,9 @@ static void norm_backward(Norm n, vec *restrict d_stream, const vec *restrict d_
         n.d_gain[f] += sum_of_lanes(d_gain);
         n.d_shift[f] += sum_of_lanes(d_shift);
     }
-    EACH_POSITION(p, span) {
-        vec mean = ZERO, along = ZERO, scale = n.scale[p];
-        for (count f = 0; f < n.width; f++) {
-            vec d_unit = d_out[f * length + p] * n.gain[f];
-            mean += d_unit;
-            along += d_unit * n.unit[f * length + p];
-        }
-        mean *= 1.0f / n.width;
-        along *= 1.0f / n.width;
-        for (count f = 0; f < n.width; f++)
-            d_stream[f * length + p] +=
-                scale * (d_out[f * length + p] * n.gain[f] - mean - along * n.unit[f * length + p]);
-    }
+    count p = span.from;
+    for (; p + TOGETHER <= length; p += TOGETHER) norm_backward_from(n, d_stream, d_out, length, p, TOGETHER);
+    for (; p < length; p++) norm_backward_from(n, d_stream, d_out, length, p, 1);
 }
 
 /* Returns f(x), and leaves f'(x) in `slope`. */
@@ -224,17 +253,15 @@ typedef struct {
 static void attend(Head head, Span span) {
     count length = span.length;
     float scale = 1.0f / __builtin_sqrtf(head.width);
-    clear(head.mixed, head.width, span);
-    clear(head.pattern, length, span);
     EACH_POSITION(query, span) {
         count keys = head.causal ? query + 1 : length;
         Strided weights = {head.pattern + query * length, 1};
         vec largest;
-        weighted_sums(weights, head.keys, 1, length, (Strided){head.queries + query, length}, keys, head.width);
+        weighted_sums(weights, head.keys, 1, length, (Strided){head.queries + query, length}, keys, head.width, 0);
         for (count key = 0; key < keys; key++) weights.at[key] *= scale;
         add_score_bias(weights.at, head.bias, query, keys);
         softmax(weights, keys, &largest);
-        weighted_sums((Strided){head.mixed + query, length}, head.values, length, 1, weights, head.width, keys);
+        weighted_sums((Strided){head.mixed + query, length}, head.values, length, 1, weights, head.width, keys, 0);
     }
 }
 
@@ -243,16 +270,14 @@ static void attend_backward(Head head, Head d, Span span) {
     count length = span.length, width = head.width;
     float scale = 1.0f / __builtin_sqrtf(width);
     vec d_by_step[COLUMN_STEPS] = {ZERO};
-    clear(d.queries, width, span);
-    clear(d.pattern, length, span);
     EACH_POSITION(query, span) {
         count keys = head.causal ? query + 1 : length;
         vec *weights = head.pattern + query * length, expected = ZERO;
         Strided d_scores = {d.pattern + query * length, 1};
-        weighted_sums(d_scores, head.values, 1, length, (Strided){d.mixed + query, length}, keys, width);
+        weighted_sums(d_scores, head.values, 1, length, (Strided){d.mixed + query, length}, keys, width, 0);
         for (count key = 0; key < keys; key++) expected += weights[key] * d_scores.at[key];
         for (count key = 0; key < keys; key++) d_scores.at[key] = scale * weights[key] * (d_scores.at[key] - expected);
-        weighted_sums((Strided){d.queries + query, length}, head.keys, length, 1, d_scores, width, keys);
+        weighted_sums((Strided){d.queries + query, length}, head.keys, length, 1, d_scores, width, keys, 0);
         for (count key = 0; head.bias.steps && key < keys; key++)
             d_by_step[head.bias.steps[query * head.bias.stride + key]] += d_scores.at[key];
     }
@@ -262,7 +287,7 @@ static void attend_backward(Head head, Head d, Span span) {
         count first = head.causal && key > span.from ? key : span.from, queries = length - first;
         Strided weights = {head.pattern + first * length + key, length},
                 d_scores = {d.pattern + first * length + key, length};
-        weighted_sums((Strided){d.values + key, length}, d.mixed + first, length, 1, weights, width, queries);
-        weighted_sums((Strided){d.keys + key, length}, head.queries + first, length, 1, d_scores, width, queries);
+        weighted_sums((Strided){d.values + key, length}, d.mixed + first, length, 1, weights, width, queries, 1);
+        weighted_sums((Strided){d.keys + key, length}, head.queries + first, length, 1, d_scores, width, queries, 1);
     }
 }

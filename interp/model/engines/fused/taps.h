@@ -62,8 +62,8 @@ static void exchange_links(const Work *work, const Layer *layer, const Tap *tap,
                 given.at[key] = tap->shares[links + key] * work->donor_pattern[links + key];
             }
             Strided mixed = {head.mixed + query, length};
-            weighted_sums(mixed, head.values, length, 1, taken, head.width, keys);
-            weighted_sums(mixed, work->donor_values + h * head.width, 1, width, given, head.width, keys);
+            weighted_sums(mixed, head.values, length, 1, taken, head.width, keys, 1);
+            weighted_sums(mixed, work->donor_values + h * head.width, 1, width, given, head.width, keys, 1);
         }
     }
 }

@@ -133,23 +133,23 @@ typedef struct {
 } Strided;
 
 INLINE void some_sums(Strided out, const vec *matrix, count row_step, count column_step, Strided weights, count depth,
-                      int rows) {
+                      int add, int rows) {
     vec sums[8];
-    EACH_UNROLLED(r, rows) sums[r] = out.at[r * out.step];
+    EACH_UNROLLED(r, rows) sums[r] = add ? out.at[r * out.step] : ZERO;
     for (count k = 0; k < depth; k++)
         EACH_UNROLLED(r, rows) sums[r] += weights.at[k * weights.step] * matrix[r * row_step + k * column_step];
     EACH_UNROLLED(r, rows) out.at[r * out.step] = sums[r];
 }
 
-/* out += matrix @ weights, where each lane has a matrix of its own. Attention is made of these. */
+/* out = matrix @ weights, or with `add`, out += it, where each lane has a matrix of its own. Attention is made of these. */
 static void weighted_sums(Strided out, const vec *matrix, count row_step, count column_step, Strided weights,
-                          count rows, count depth) {
+                          count rows, count depth, int add) {
     for (count r = 0, block; r < rows; r += block) {
         Strided part = {out.at + r * out.step, out.step};
         block = rows - r >= 8 ? 8 : rows - r >= 4 ? 4 : rows - r >= 2 ? 2 : 1;
-        if (block == 8) some_sums(part, matrix + r * row_step, row_step, column_step, weights, depth, 8);
-        if (block == 4) some_sums(part, matrix + r * row_step, row_step, column_step, weights, depth, 4);
-        if (block == 2) some_sums(part, matrix + r * row_step, row_step, column_step, weights, depth, 2);
-        if (block == 1) some_sums(part, matrix + r * row_step, row_step, column_step, weights, depth, 1);
+        if (block == 8) some_sums(part, matrix + r * row_step, row_step, column_step, weights, depth, add, 8);
+        if (block == 4) some_sums(part, matrix + r * row_step, row_step, column_step, weights, depth, add, 4);
+        if (block == 2) some_sums(part, matrix + r * row_step, row_step, column_step, weights, depth, add, 2);
+        if (block == 1) some_sums(part, matrix + r * row_step, row_step, column_step, weights, depth, add, 1);
     }
 }
