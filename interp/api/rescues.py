@@ -90,7 +90,7 @@ def _nothing_to_do(network: Adder) -> str | None:
             f"{network.name} cannot be rescued: a rescue trains a spec again, and only a finished run of `interp "
             "train` stands for one. An imported model, a lesion or a snapshot does not."
         )
-    if network.arithmetic.operation == "modular":
+    if not network.arithmetic.has_carries:
         return "A rescue gives away a step of adding in columns, and modular addition has no such steps."
     if network.spec.init:
         return f"{network.name} started from another run, and a rescue trains from the start. Rescue that run instead."

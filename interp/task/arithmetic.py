@@ -42,6 +42,10 @@ class Arithmetic:
     def symbol(self) -> str:
         return "-" if self.operation == "subtract" else "+"
 
+    @property
+    def has_carries(self) -> bool:
+        return self.operation != "modular"
+
     def result(self, a: Values, b: Values) -> Values:
         """Of two whole numbers, their answer. Of two digits, their column's sum."""
         return self._wrapped(a + self.direction * b)
@@ -106,7 +110,7 @@ class Arithmetic:
         return self.answer_width(digits) - 1
 
     def require_carries(self, digits: int, purpose: str) -> None:
-        if self.operation == "modular":
+        if not self.has_carries:
             raise DoesNotApply(f"{purpose} does not apply to modular addition, which has one column and no carry.")
         if not self.deepest_carry(digits):
             raise DoesNotApply(f"{purpose} does not apply to subtraction of single digits, which never borrows.")

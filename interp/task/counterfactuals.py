@@ -136,7 +136,7 @@ def _with_excess(problems: Problems, excess: Int[Tensor, "*shape"], rng: torch.G
     """Random digits whose sum is this far past the one that passes a carry on."""
     arithmetic = problems.arithmetic
     # The pairs with one sum have consecutive digits in a, and b follows from a. If sums wrap round, any a will do.
-    lowest, ruled_out = (arithmetic.direction * excess).clamp(min=0), excess.abs() * (arithmetic.operation != "modular")
+    lowest, ruled_out = (arithmetic.direction * excess).clamp(min=0), excess.abs() * arithmetic.has_carries
     a = lowest + (torch.rand(excess.shape, generator=rng) * (arithmetic.base - ruled_out)).to(DIGIT_TYPE)
     return problems.with_operands(a, arithmetic.second_digit(a, excess))
 

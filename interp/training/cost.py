@@ -58,8 +58,7 @@ def check_fits(spec: RunSpec, device: str) -> None:
         raise InputError(
             f"This model is too big: training its {count_parameters(spec.parameters):,} parameters needs about "
             f"{needed / 1e9:,.0f} GB of memory, and {device} has {there / 1e9:,.0f} "
-            f"GB{'' if device == 'cpu' else ' free'}. "
-            "Lower the width, layers, digits or batch size."
+            f"GB{'' if device == 'cpu' else ' free'}. Lower the width, layers, digits or batch size."
         )
 
 

@@ -58,8 +58,8 @@ def show(adder: Adder, found: Accuracy) -> Result:
     if found.teacher_forced.low > found.free_running.high:
         summary.append(
             "When it is shown the whole right answer, as in training, it gets "
-            f"{words.percent(found.teacher_forced.value)}. "
-            "Only the first score counts, since there it writes the answer itself."
+            f"{words.percent(found.teacher_forced.value)}. Only the first score counts, since there it writes the "
+            "answer itself."
         )
     data = {"problems": total, "population": described, "hint": None if adder.hint == "none" else adder.hint}
     data |= {name: share.value for name, share in shares.items()}

@@ -59,9 +59,8 @@ def findings(found: Attention) -> list[str]:
     sentences, boldest = list(_columns(found)), next(found.future.nlargest(1, "mass").itertuples())
     if boldest.mass > 0:
         ahead = (
-            f"L{boldest.layer}H{boldest.head} gives {percent(boldest.mass)} of its attention to later "
-            "tokens. Those are "
-            "there in training, but not when the model writes its own answer."
+            f"L{boldest.layer}H{boldest.head} gives {percent(boldest.mass)} of its attention to later tokens. Those "
+            "are there in training, but not when the model writes its own answer."
         )
         sentences.insert(0 if boldest.mass > _MOSTLY else len(sentences), ahead)
     return sentences if found.averaged else [f"On {found.problems.texts()[0]}: {sentences[0]}", *sentences[1:]]

@@ -176,9 +176,8 @@ def _charts(found: Breakdown) -> dict[str, Chart]:
     if found.seen.marks.errors:
         charts["sum-below"] = Chart(
             "Right digits by the sum of the column below",
-            "All columns are pooled. A dip at 9 alone means that carries fail to pass through 9s. "
-            "A dip that also takes in 8, 10 or 11 means "
-            f"that the model is unsure where carrying begins. {digit_by_digit}",
+            "All columns are pooled. A dip at 9 alone means that carries fail to pass through 9s. A dip that also "
+            f"takes in 8, 10 or 11 means that the model is unsure where carrying begins. {digit_by_digit}",
             lambda: figures.accuracy_bars(found.by_sum_below, "sum_below", "sum of the column below"),
         )
         caption = f"Each wrong answer is counted once, by the column and kind of its first wrong digit. {own}"

@@ -202,9 +202,8 @@ def checksum_example(verdict: Verdict) -> str | None:
     if asked % 9 != said % 9:
         return None
     return (
-        f"For example, the digits of {wrong.a} and {wrong.b} add up to {asked}. "
-        f"Those of its answer, {wrong.said}, add up "
-        f"to {said}. Both leave {asked % 9} when divided by 9."
+        f"For example, the digits of {wrong.a} and {wrong.b} add up to {asked}. Those of its answer, {wrong.said}, "
+        f"add up to {said}. Both leave {asked % 9} when divided by 9."
     )
 
 

@@ -31,9 +31,8 @@ _EXPERIMENTS = {
         "It moves as plain addition would {control} of the time."
     ),
     "prefix-forged": (
-        "When we replace {digit}, which it has written, with a wrong digit, it follows that rule {treated} "
-        "of the time. "
-        "It writes the right digit in {column}, as adding would, {control} of the time."
+        "When we replace {digit}, which it has written, with a wrong digit, it follows that rule {treated} of the "
+        "time. It writes the right digit in {column}, as adding would, {control} of the time."
     ),
     "swapped": (
         "When we swap {digits}, it writes the same wrong digit in {column} {treated} of the time. "

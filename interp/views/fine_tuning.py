@@ -14,10 +14,9 @@ from interp.views.words import counted, joined, percent, share_of
 
 _MOST_LISTED = 3
 _CAPTION = (
-    "Each bar is the fine-tuned model's accuracy when that one part has its weights from before the "
-    "fine-tuning. A short "
-    "bar means that the model needs the part's new weights. It does not mean that the new skill is all in that part, "
-    f"since parts adapt to each other. {basis.free()}"
+    "Each bar is the fine-tuned model's accuracy when that one part has its weights from before the fine-tuning. A "
+    "short bar means that the model needs the part's new weights. It does not mean that the new skill is all in that "
+    f"part, since parts adapt to each other. {basis.free()}"
 )
 
 

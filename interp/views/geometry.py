@@ -24,9 +24,8 @@ def charts(embeddings: Float[Tensor, "digit d_model"] | None, cloud: CarryCloud 
     if cloud:
         drawn["activations"] = Chart(
             "Sums with and without a carry",
-            f"The residual stream at {cloud.site.label}, at the token that writes {place(cloud.column)}, on "
-            "its first two "
-            "principal components. If the colours separate, the carry is one of the largest things held there. "
+            f"The residual stream at {cloud.site.label}, at the token that writes {place(cloud.column)}, on its first "
+            "two principal components. If the colours separate, the carry is one of the largest things held there. "
             "Teacher-forced, with a dot for each sum.",
             partial(_activations, cloud),
         )

@@ -137,10 +137,9 @@ def _control_scores(carries: pd.DataFrame) -> str:
 
 def _chart(subject: str, table: pd.DataFrame, found: Probing, measure: str = "accuracy") -> Chart:
     caption = (
-        f"The probe's {'accuracy' if measure == 'accuracy' else 'R²'}, from the model's input (embed) down to "
-        "its output. "
-        "The last three rows are controls: the same probe on the untrained model, on the raw tokens, and on random "
-        f"labels. A score that they match says nothing about what was learned. {basis.forced(found.scored_on)}"
+        f"The probe's {'accuracy' if measure == 'accuracy' else 'R²'}, from the model's input (embed) down to its "
+        "output. The last three rows are controls: the same probe on the untrained model, on the raw tokens, and on "
+        f"random labels. A score that they match says nothing about what was learned. {basis.forced(found.scored_on)}"
     )
     return Chart(f"Reading {subject}", caption, partial(_figure, table, measure))
 

@@ -39,9 +39,9 @@ def in_brief(context: Context) -> Iterator[str]:
         if found.column and len(location.cleaning.groups) > 1:
             needed = f"the digits of {place(found.column)} and the true carry, as a yes or no"
         yield (
-            f"Where: for {place(found.column)}, the {kind} {site.label} {extra}. "
-            f"When we make it pass on only {needed}, "
-            f"that digit goes from {percent(found.accuracy.value)} right to {percent(location.mended.value)}."
+            f"Where: for {place(found.column)}, the {kind} {site.label} {extra}. When we make it pass on only "
+            f"{needed}, that digit goes from {percent(found.accuracy.value)} right to "
+            f"{percent(location.mended.value)}."
         )
     elif context.looks_ahead:
         head, share = context.looks_ahead

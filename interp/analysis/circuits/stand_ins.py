@@ -42,7 +42,7 @@ class StandIns:
         """The top digit of the answer is also the last carry. It is called a digit where it is written or read."""
         seen, top_digit = self.digits_seen[node], Variable("answer", digits)
         candidates = following_from(seen, digits)
-        if self.values.problems.arithmetic.operation == "modular":  # Its one sum is its answer, and nothing carries.
+        if not self.values.problems.arithmetic.has_carries:  # Its one sum is its answer.
             return [variable for variable in candidates if variable.name in ("digit_a", "digit_b", "answer")]
         if top_digit in seen or node.site.whole == self.sub_layers[-1]:
             return [top_digit if variable == Variable("carry_in", digits) else variable for variable in candidates]

@@ -39,7 +39,7 @@ def fit(data: Data, unexplained: CellMask, with_written: bool) -> list[Formula]:
     found = []
     if not with_written:
         found += [
-            *(carry_formulas(data.arithmetic) if data.arithmetic.operation != "modular" else ()),
+            *(carry_formulas(data.arithmetic) if data.arithmetic.has_carries else ()),
             *_slips_and_constants(data, first),
         ]
         found += _mixture(data, lowest, None, with_written)

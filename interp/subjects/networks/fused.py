@@ -93,17 +93,17 @@ class FusedAdapter(PlainAdapter):
     def _unedited_start(self, resume: Resume, start: Start, length: int) -> Iterator[KernelTap]:
         """What the pass begins with. Heads add to the stream, so a start there needs that as well."""
         if resume.site.kind is Kind.HEAD:
-            yield self._unedited(resume, Site(Kind.STREAM_IN, resume.site.layer), range(start.position, length))
-        yield self._unedited(resume, resume.site, range(start.position, length))
+            yield self._put_back(resume, Site(Kind.STREAM_IN, resume.site.layer), range(start.position, length))
+        yield self._put_back(resume, resume.site, range(start.position, length))
 
     def _unedited_earlier(self, resume: Resume, start: Start) -> Iterator[KernelTap]:
         """Heads that are run again also read the positions that are not."""
         for layer in range(self.spec.layers if start.position else 0):
             if start.place < place(layer, Place.HEADS):
-                yield self._unedited(resume, Site(Kind.STREAM_IN, layer), range(start.position))
+                yield self._put_back(resume, Site(Kind.STREAM_IN, layer), range(start.position))
 
-    def _unedited(self, resume: Resume, site: Site, positions: range) -> KernelTap:
-        values = resume.unedited.at(site, self.device).flatten(2)
+    def _put_back(self, resume: Resume, site: Site, positions: range) -> KernelTap:
+        values = self._unedited(resume, site).flatten(2)
         return KernelTap(_place(site), Action.BLEND, values, positions, [1.0] * len(positions))
 
     def unmasked(self) -> Adapter:

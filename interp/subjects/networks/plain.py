@@ -19,7 +19,7 @@ from interp.model.hint import embed_labels
 from interp.model.positions import rotate, score_bias
 from interp.model.spec import LAYERNORM_EPS, ModelSpec
 from interp.model.weights import HINT, Weights
-from interp.subjects.networks.adapter import Adapter, Pass, Readout, Stream
+from interp.subjects.networks.adapter import Adapter, Pass, Readout, Resume, Stream
 from interp.subjects.networks.edits import Activation, Tap
 from interp.subjects.networks.sites import Anatomy, Kind, Site
 from interp.task import hints
@@ -70,37 +70,29 @@ class PlainAdapter(Adapter):
 
     def forward(self, asked: Pass) -> Float[Tensor, "problem position token"] | None:
         """The stream is held only from the position `first` on. What comes before is unedited, or not needed."""
-        tap, resume = _Taps(asked.taps), asked.resume
+        tap, resume, layers = _Taps(asked.taps), asked.resume, range(asked.stop or self.spec.layers)
         wanted_from = min(asked.at) if asked.at else 0
         first = min(resume.position, wanted_from) if resume else 0
-        start = resume.site if resume else Site(Kind.STREAM_IN, 0)
 
-        def unedited(kind: Kind, layer: int) -> Activation:
-            assert resume is not None
-            return resume.unedited.at(Site(kind, layer), self.device)
+        def first_in(layer: int) -> int:
+            """Nothing reads what the last layer makes of the positions before those that are wanted."""
+            return wanted_from if layer == self.spec.layers - 1 and asked.stop is None else first
 
-        for layer in range(start.layer or 0, self.spec.layers if asked.stop is None else asked.stop):
-            begins_at = start.kind if layer == start.layer else None
-            if begins_at is Kind.STREAM_IN:
-                stream = unedited(begins_at, layer)[:, first:] if resume else self._embed(asked.tokens, tap)
-            if begins_at in (None, Kind.STREAM_IN):
-                stream = tap(Kind.STREAM_IN, layer, stream, first)
-                whole = torch.cat([unedited(Kind.STREAM_IN, layer)[:, :first], stream], 1) if first else stream
-            if layer == self.spec.layers - 1 and asked.stop is None:
-                first = wanted_from  # Nothing reads what the last layer makes of earlier positions.
-            if begins_at in (None, Kind.STREAM_IN):
-                stream = whole[:, first:] + self._attention(layer, self._heads(layer, whole, tap, first), tap, first)
-            elif begins_at is Kind.HEAD:
-                heads = unedited(Kind.HEAD, layer)[:, first:]
-                stream = unedited(Kind.STREAM_IN, layer)[:, first:] + self._attention(layer, heads, tap, first)
-            else:
-                stream = unedited(Kind.STREAM_OUT if begins_at is Kind.STREAM_OUT else Kind.STREAM_MID, layer)[
-                    :, first:
-                ]
-            if self.spec.mlp and begins_at is not Kind.STREAM_OUT:
-                stream = tap(Kind.STREAM_MID, layer, stream, first)
-                stream = stream + tap(Kind.MLP, layer, self._mlp(layer, stream, tap, first), first)
-            stream = tap(Kind.STREAM_OUT, layer, stream, first)
+        if resume is None:
+            stream = self._embed(asked.tokens, tap)
+        elif resume.site.kind is Kind.STREAM_IN:
+            stream, layers = self._unedited(resume, resume.site)[:, first:], layers[resume.site.layer :]
+        else:
+            begun = resume.site.layer or 0
+            first, layers = first_in(begun), layers[begun + 1 :]
+            stream = self._rest_of_layer(begun, resume, tap, first)
+        for layer in layers:
+            whole = tap(Kind.STREAM_IN, layer, stream, first)
+            if resume and first:
+                whole = torch.cat([self._unedited(resume, Site(Kind.STREAM_IN, layer))[:, :first], whole], 1)
+            first = first_in(layer)
+            stream = whole[:, first:] + self._attention(layer, self._heads(layer, whole, tap, first), tap, first)
+            stream = self._after_attention(layer, stream, tap, first)
         if asked.stop is not None:
             return None
 
@@ -110,6 +102,25 @@ class PlainAdapter(Adapter):
         scale = tap(Kind.FINAL_SCALE, None, (stream.var(-1, correction=0, keepdim=True) + LAYERNORM_EPS).sqrt(), first)
         readout = self.readout()
         return (stream / scale)[:, at] @ readout.matrix.to(stream) + readout.bias.to(stream)
+
+    def _unedited(self, resume: Resume, site: Site) -> Activation:
+        return resume.unedited.at(site, self.device)
+
+    def _rest_of_layer(self, layer: int, resume: Resume, tap: _Taps, first: int) -> Stream:
+        """From a site within the layer to its end."""
+        there = self._unedited(resume, resume.site)[:, first:]
+        if resume.site.kind is Kind.STREAM_OUT:
+            return tap(Kind.STREAM_OUT, layer, there, first)
+        if resume.site.kind is Kind.HEAD:
+            before = self._unedited(resume, Site(Kind.STREAM_IN, layer))[:, first:]
+            there = before + self._attention(layer, there, tap, first)
+        return self._after_attention(layer, there, tap, first)
+
+    def _after_attention(self, layer: int, stream: Stream, tap: _Taps, first: int) -> Stream:
+        if self.spec.mlp:
+            stream = tap(Kind.STREAM_MID, layer, stream, first)
+            stream = stream + tap(Kind.MLP, layer, self._mlp(layer, stream, tap, first), first)
+        return tap(Kind.STREAM_OUT, layer, stream, first)
 
     def _embed(self, tokens: Tokens, tap: _Taps) -> Stream:
         stream = F.embedding(tokens, self._placed["embed.W_E"])
@@ -175,9 +186,8 @@ class PlainAdapter(Adapter):
     @torch.inference_mode(False)
     def _score_bias(self, layer: int, length: int) -> Float[Tensor, "query head key"]:
         if (layer, length) not in self._made:
-            mask = torch.full((1, length, length), -torch.inf if self.anatomy.causal else 0.0, device=self.device).triu(
-                1
-            )
+            ahead = -torch.inf if self.anatomy.causal else 0.0
+            mask = torch.full((1, length, length), ahead, device=self.device).triu(1)
             learned = self._placed.get(f"blocks.{layer}.attn.b_columns")
             bias = score_bias(self.spec, self.layout, length, learned, self.device)
             self._made[layer, length] = (mask if bias is None else mask + bias).transpose(0, 1)
