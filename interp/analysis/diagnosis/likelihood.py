@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from interp.analysis.diagnosis.data import CellMask, Data
 from interp.analysis.diagnosis.hypothesis import Hypothesis, Prediction
-from interp.task.features import ByCell, Cells
+from interp.task.features import Cells
 
 _BORROWED = 4  # A column's rates are drawn towards those of all columns, as if by this many more digits.
 _GROUPS = 12  # of cells: four histories, for a leading zero, a first digit and any other digit
@@ -49,7 +49,11 @@ class Likelihood:
         self._distance = np.minimum(np.arange(base), base - np.arange(base))  # of each slip; 0 is no digit at all
         self._slips_at = np.bincount(self._distance)
         self._columns = int(data.column.max()) + 2
-        self._stage = np.sign(data.cell_part - part) + 1  # 0 to learn from, 1 to score, and 2 to leave alone
+        stage = np.sign(data.cell_part - part) + 1  # 0 to learn from, 1 to score, and 2 to leave alone
+        # Where each cell is counted: by its stage, its group and its place. A digit's rate may depend on its column,
+        # and a whole answer's on its length.
+        self._of_a_digit = (stage * _GROUPS + self._group) * self._columns + data.column
+        self._of_an_answer = stage * _GROUPS * self._columns + data.features["length_sum"]
         self._overflow = np.zeros(len(data.starts))  # the cost of guessing the digits that an answer has too many
         for row, answer in data.marks.too_long.items():
             self._overflow[row] = (
@@ -60,22 +64,20 @@ class Likelihood:
         data, shares, total = self._data, share_out(self._data, hypotheses), 0.0
         unnamed = shares.left & data.wrong_digit  # the wrong digits whose value no hypothesis gives
         for hypothesis, tried in zip(hypotheses, shares.tried, strict=True):
-            # A digit's rate may depend on its column, and a whole answer's on its length.
-            place = data.features["length_sum"] if hypothesis.what.is_whole else data.column
-            group = 0 * self._group if hypothesis.what.is_whole else self._group
-            total += self._learn(tried.cells, group, place, tried.hit, np.ones(2))[0]
+            slots = self._of_an_answer if hypothesis.what.is_whole else self._of_a_digit
+            total += self._learn(slots[tried.cells], tried.hit, np.ones(2))[0]
             total += tried.log_p[tried.hit & (data.cell_part[tried.cells] == self._part)].sum()
             if not hypothesis.what.is_whole and tried.digits is None:
                 unnamed[tried.hits] = True
         left = np.flatnonzero(shares.left)
-        total += self._learn(left, self._group, data.column, data.wrong_digit[left], np.ones(2))[0]
+        total += self._learn(self._of_a_digit[left], data.wrong_digit[left], np.ones(2))[0]
         total -= self._overflow[shares.left[data.starts]].sum()
         return total + self._of_slips(np.flatnonzero(unnamed), shares.tried)
 
     def _of_slips(self, cells: Cells, tried: list[Prediction]) -> float:
         """Where a formula did not strike, the null model knows that the digit is not the formula's."""
         data, base = self._data, self._data.arithmetic.base
-        _, rates = self._learn(cells, self._group, data.column, self._distance[data.slip[cells]], self._slips_at)
+        _, rates = self._learn(self._of_a_digit[cells], self._distance[data.slip[cells]], self._slips_at)
         cells = cells[data.cell_part[cells] == self._part]
         odds = (rates / self._slips_at)[self._group[cells], data.column[cells]][:, self._distance]
         index = np.full(len(data.row), -1)
@@ -88,12 +90,11 @@ class Likelihood:
         return float(np.log(odds[np.arange(len(cells)), data.slip[cells]] / odds.sum(1)).sum())
 
     def _learn(
-        self, cells: Cells, group: ByCell, place: ByCell, outcome: np.ndarray, prior: np.ndarray
+        self, slots: np.ndarray, outcome: np.ndarray, prior: np.ndarray
     ) -> tuple[float, Float[np.ndarray, "group place outcome"]]:
         """Count how often each outcome happens, by group and place. Return the score, and the rates."""
         shape = (3, _GROUPS, self._columns, len(prior))
-        slots = ((self._stage[cells] * _GROUPS + group[cells]) * self._columns + place[cells]) * len(prior) + outcome
-        known, scored, _ = np.bincount(slots, minlength=np.prod(shape)).reshape(shape)
+        known, scored, _ = np.bincount(slots * len(prior) + outcome, minlength=np.prod(shape)).reshape(shape)
         rates = prior / prior.sum()
         for counts, weight in (
             (known.sum((0, 1)), len(prior) / 2),

@@ -98,17 +98,18 @@ class _Search:
         least = min(sample.min() for sample in values)
         size = max(sample.max() for sample in values) - least + 1
         low, high = _ranges(int(least), int(size))
-        within = []
-        for sample, cells in zip(values, inside, strict=True):
-            slots = sample + (size * np.arange(len(names)) - least)
-            counts = np.bincount(slots.ravel(), minlength=size * len(names)).reshape(-1, size)
-            up_to = counts.cumsum(1)
-            within.append((up_to[:, high] - up_to[:, low] + counts[:, low]) * len(cells) / len(sample))
-            if len(within) == 1:  # A range is tried only if it ends on hits: a wider one claims more and gains nothing.
-                feature, span = np.nonzero((counts[:, low] > 0) & (counts[:, high] > 0))
-        gains = np.zeros(within[0].shape)
-        gains[feature, span] = self._gain(within[0][feature, span], within[1][feature, span])
-        gains[within[1] > _MOST_KEPT * len(inside[1])] = 0
+        offsets = size * np.arange(len(names)) - least
+        counts = [
+            np.bincount((each + offsets).ravel(), minlength=size * len(names)).reshape(-1, size) for each in values
+        ]
+        # A range is tried only if it ends on hits: a wider one claims more and gains nothing.
+        feature, span = np.nonzero((counts[0] > 0)[:, low] & (counts[0] > 0)[:, high])
+        first, last, within = feature * size + low[span], feature * size + high[span], []
+        for by_value, sample, cells in zip(counts, values, inside, strict=True):
+            up_to = by_value.cumsum()
+            within.append((up_to[last] - up_to[first] + by_value.take(first)) * len(cells) / len(sample))
+        gains = np.zeros((len(names), len(low)))
+        gains[feature, span] = self._gain(*within) * (within[1] <= _MOST_KEPT * len(inside[1]))
         gains[[name in when for name in names]] = 0
         best, gain = gains.argmax(1), gains.max(1)
         worth = [gain[index] - _price(name, gain[index]) for index, name in enumerate(names)]
