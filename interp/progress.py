@@ -102,6 +102,7 @@ def _draw(work: _Work, ended: threading.Event, pace: float) -> None:
         while not ended.is_set() and (event := work.now()):
             if (event.stage, event.total) != (bar.desc, bar.total):
                 bar.desc, bar.bar_format = event.stage, _COUNTED if event.total else _UNCOUNTED
+                bar.initial = 0
                 bar.reset(event.total)
             if event.total:
                 bar.start_t, bar.initial = work.began  # The time left is judged from these.

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from interp import machine
 from interp.analysis.circuits.circuit import count_parts
@@ -16,8 +17,20 @@ from interp.training import cost
 from interp.training.recipes import RunSpec
 
 _PROBLEMS, _TIMED_SHAPES = 256, 8
-# Each stage costs about this many passes over those problems. It is rough: a model that fails takes longer to judge.
-_SCORES, _VERDICT, _FIGURES, _FOR_EACH_PART = 100, 400, 1000, 3
+
+
+class _Stage(NamedTuple):
+    """What a stage costs. It is rough: a model that fails takes longer to judge."""
+
+    passes: float  # over those problems, which are timed on this machine
+    other_seconds: float  # of work that does not run the model, on a typical core
+
+    def seconds(self, one_pass: float) -> float:
+        return self.passes * one_pass + self.other_seconds
+
+
+_SCORES, _FIGURES = _Stage(130, 0.1), _Stage(150, 0.7)
+_VERDICT_FOR_EACH_DIGIT, _CIRCUIT_FOR_EACH_PART = _Stage(50, 0.25), _Stage(1.2, 0.003)
 
 
 def analysis_seconds(folder: StudyFolder, plan: Plan, jobs: Sequence[Job], scores_only: bool) -> float:
@@ -40,10 +53,12 @@ def analysis_seconds(folder: StudyFolder, plan: Plan, jobs: Sequence[Job], score
                 seconds, parts = _one_pass(spec)
                 timed[shape] = seconds / work, parts
             pace, parts = timed.get(shape) or max(timed.values(), key=lambda each: each[1])
-            passes = _SCORES + (0 if scores_only else _VERDICT)
-            if not scores_only and reports.is_detailed(plan, number, seed):
-                passes += _FIGURES + (_FOR_EACH_PART * parts if parts <= MOST_PARTS else 0)
-            total += passes * pace * work
+            stages = [(_SCORES, 1)]
+            if not scores_only:
+                stages.append((_VERDICT_FOR_EACH_DIGIT, spec.task.digits))
+                if reports.is_detailed(plan, number, seed):
+                    stages += [(_FIGURES, 1), (_CIRCUIT_FOR_EACH_PART, parts if parts <= MOST_PARTS else 0)]
+            total += sum(times * stage.seconds(pace * work) for stage, times in stages)
     return total
 
 

@@ -76,3 +76,13 @@ def test_the_bar_follows_a_stage_whose_total_changes(capsys, monkeypatch):
         for done, total in ((1, 2), (5, 9)):
             progress.announce("asking", done, total)
             wait_until(lambda: drawn.append(capsys.readouterr().err) or f"{done}/{total}" in "".join(drawn), 10)  # noqa: B023
+
+
+def test_a_new_stage_is_never_drawn_with_a_negative_time_left(capsys, monkeypatch):
+    monkeypatch.setattr("interp.progress._SLOW_SECONDS", 0)
+    drawn = []
+    with progress.showing_bars(0.01), progress.working(None, has_callback=False):
+        for stage, done, total in (("training", 100, 500), ("analysing", 1, 60)):
+            progress.announce(stage, done, total)
+            wait_until(lambda: drawn.append(capsys.readouterr().err) or f"{done}/{total}" in "".join(drawn), 10)  # noqa: B023
+    assert "[-" not in "".join(drawn)

@@ -141,7 +141,8 @@ INLINE void some_sums(Strided out, const vec *matrix, count row_step, count colu
     EACH_UNROLLED(r, rows) out.at[r * out.step] = sums[r];
 }
 
-/* out = matrix @ weights, or with `add`, out += it, where each lane has a matrix of its own. Attention is made of these. */
+/* out = matrix @ weights, or with `add`, out += it, where each lane has a matrix of its own. Attention is made of
+ * these. */
 static void weighted_sums(Strided out, const vec *matrix, count row_step, count column_step, Strided weights,
                           count rows, count depth, int add) {
     for (count r = 0, block; r < rows; r += block) {
