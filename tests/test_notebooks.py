@@ -23,7 +23,8 @@ def test_a_notebook_runs_with_the_answers_to_its_exercises(path, tmp_path):
     notebook.cells += map(nbformat.v4.new_code_cell, answers)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     # The circuit of a half-trained model keeps nearly every part, and takes a minute to read.
-    code[0].source += SMALL_BUDGET.format(steps=5 if "interp.compare" in path.read_text() else 60)
+    budget = SMALL_BUDGET.format(steps=5 if "interp.compare" in path.read_text() else 60)
+    code[0].source = f"import gc; gc.set_threshold(100_000)\n{code[0].source}{budget}"
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": str(tmp_path)}}).execute()
     shown = [output.get("data", {}) for cell in code for output in cell.outputs]
     assert any("application/vnd.plotly.v1+json" in data for data in shown)

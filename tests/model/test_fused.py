@@ -32,11 +32,12 @@ pytestmark = pytest.mark.skipif("fused" not in RUNNABLE, reason="needs a C compi
 # Narrower vectors than this machine's: those of SSE, which are as wide as NEON's, and of AVX2.
 NARROWER = ["-march=x86-64"] if platform.machine() == "x86_64" else []
 NARROWER += ["-march=x86-64-v3"] if torch.backends.cpu.get_cpu_capability() == "AVX512" else []
-# The check of a new build takes seconds, so the test of the cache only counts how often it is asked for.
+# Optimising and checking a new build take seconds, so the test of the cache only counts the checks that are asked for.
 LOAD = """
 import sys
 from interp.model.engines.fused import build
 checks = []
+build._FLAGS += ("-O0",)
 build._check = lambda path: checks.append(path)
 print(build.library(), len(checks), "transformer_lens" in sys.modules)
 """
