@@ -117,13 +117,17 @@ def _python(script: str, *arguments: object, checkout: Path = Path(__file__).par
 _MATMUL_SECONDS = """
 import sys, timeit, torch
 square = torch.randn(int(sys.argv[1]), int(sys.argv[1]))
-print(min(min(timeit.repeat(lambda: each @ each, number=1, repeat=3)) for each in (square, square.numpy())))
+products = [lambda each=each: each @ each for each in (square, square.numpy())]
+if torch.backends.mkldnn.is_available():
+    products.append(lambda each=square.to_mkldnn(): torch.nn.functional.linear(each, each))
+print(min(min(timeit.repeat(product, number=1, repeat=3)) for product in products))
 """
 
 
 def kernel(folder: Path) -> Iterator[str]:
     """It counts the arithmetic that is needed: a head's matrices are multiplied out, and the last layer runs only where
-    there is a loss. The matmul is torch's or NumPy's, whichever is the faster here.
+    there is a loss. The matmul is the fastest of torch's, NumPy's and oneDNN's, since a library that does not know the
+    processor may use only half the width of its vectors.
     """
     model, layout = FAST.model, FAST.task.layout
     length, predicting = layout.length - 1, layout.length - 1 - layout.first_query
