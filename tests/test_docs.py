@@ -40,7 +40,7 @@ def tiny(monkeypatch, trained, baseline, verdicts_only, cli):
     """In the folder of `cli`, `runs/baseline` is trained already, and whatever else is trained takes a few steps."""
     shutil.copytree(baseline.path, "runs/baseline")
     shutil.copytree(DATA, "tests/data")
-    Path("mine.py").write_text("import interp\nmodel = interp.load_run('runs/baseline').model\n")
+    Path("my_model.py").write_text("import interp\nmodel = interp.load_run('runs/baseline').model\n")
     train, circuit, one_digit = interp.train, interp.circuit, trained("one digit", digits=1, steps=300)
 
     def train_briefly(*ablations, out=None, **settings):
@@ -60,7 +60,8 @@ def tiny(monkeypatch, trained, baseline, verdicts_only, cli):
     monkeypatch.setattr("interp.machine.usable_cores", lambda: 1)
     monkeypatch.syspath_prepend(Path.cwd())
     yield
-    sys.modules.pop("mine", None)
+    for name in ("mine", "my_model"):
+        sys.modules.pop(name, None)
 
 
 def run_examples(cli):
@@ -80,9 +81,6 @@ def run_examples(cli):
                     if program == "interp" and not LEFT_OUT.search(line) and tuple(arguments) not in done:
                         done.add(tuple(arguments))
                         printed[arguments[0]].append(cli(*arguments, "--json").json)
-                # Pages reuse the names of their saved results, and a command refuses to replace one.
-                for saved in Path().glob("*.html"):
-                    saved.unlink()
     return printed
 
 

@@ -1,6 +1,6 @@
 """Rescue experiments: did giving back one function mend what an ablation broke?
 
-A hint rescues only if it beats the unaided run and its own scrambled twin, seed by seed. The twin
+A hint rescues only if it beats the unaided run and its own scrambled copy, seed by seed. The copy
 matters because any label marks the answer's positions, and that alone can help.
 """
 
@@ -10,7 +10,7 @@ from statistics import fmean
 
 from interp.analysis.internals.learning import LEARNED
 from interp.analysis.stats import mean_of
-from interp.task.hints import HINTS, twin_of
+from interp.task.hints import HINTS, scrambled
 
 TIMES_THE_STEPS = 4
 # A rescue must close this much of the gap between its rival and a perfect score.
@@ -58,12 +58,12 @@ class Rescue:
 
 
 def judge(unaided: Accuracies, hinted: Mapping[str, Accuracies], longer: Accuracies) -> Rescue:
-    """Every list is in the same order of seeds. Hints that lack their twin are left out."""
+    """Every list is in the same order of seeds. Hints that lack their scrambled copy are left out."""
     aids = []
-    for hint in (hint for hint in HINTS if hint in hinted and twin_of(hint) in hinted):
-        outcomes = [_beats(hinted[hint], rival) for rival in (unaided, hinted[twin_of(hint)])]
+    for hint in (hint for hint in HINTS if hint in hinted and scrambled(hint) in hinted):
+        outcomes = [_beats(hinted[hint], rival) for rival in (unaided, hinted[scrambled(hint)])]
         rescues = False if False in outcomes else None if None in outcomes else True
-        aids.append(Aid(hint, hinted[hint], hinted[twin_of(hint)], rescues))
+        aids.append(Aid(hint, hinted[hint], hinted[scrambled(hint)], rescues))
     return Rescue(unaided, aids, longer, _beats(longer, unaided) if longer else None)
 
 

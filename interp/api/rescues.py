@@ -1,4 +1,4 @@
-"""Rescuing one run: a study of its own spec, with hints, their scrambled twins, and more time."""
+"""Rescuing one run: a study of its own spec, with hints, their scrambled copies, and more time."""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -60,7 +60,7 @@ class RescueRecord(Settings):
     seeds: list[int]
     unaided: list[float]
     longer: list[float]
-    hinted: dict[str, list[float]]  # by hint, scrambled twins too
+    hinted: dict[str, list[float]]  # by hint, scrambled copies too
 
     def scores(self) -> set[tuple[str, int, float]]:
         """Each accuracy, with what the run was given and its seed."""

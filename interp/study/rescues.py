@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from interp.analysis.rescue import TIMES_THE_STEPS
 from interp.runs.folder import RescueRecord
 from interp.study.plan import Cell, Plan, folder_name
-from interp.task.hints import twin_of
+from interp.task.hints import scrambled
 from interp.training.recipes import RunSpec
 
 _LONGER = "none"  # The cell that only trains longer is the one without a hint.
 
 
 def aided_cells(cell: Cell, hints: Sequence[str]) -> list[Cell]:
-    """With each hint, with its scrambled twin, and unaided for longer."""
+    """With each hint, with its scrambled copy, and unaided for longer."""
     spec = cell.spec
 
     def aided(aid: str, changed: RunSpec) -> Cell:
@@ -24,7 +24,7 @@ def aided_cells(cell: Cell, hints: Sequence[str]) -> list[Cell]:
     cells = [
         aided(given.replace("-", " "), spec.replace(model=spec.model.replace(hint=given)))
         for hint in hints
-        for given in (hint, twin_of(hint))
+        for given in (hint, scrambled(hint))
     ]
     if hints:
         longer = spec.training.replace(steps=TIMES_THE_STEPS * spec.training.steps)

@@ -6,7 +6,7 @@
     sum         .  .  .  .  .  .  .  2  4  2  0         that column's own two digits, added mod 10
 
 A hint depends on the operands alone, so a hinted model still writes its own answer. Each has a
-scrambled twin, whose labels stand at the same positions and say nothing about the sum.
+scrambled copy, whose labels stand at the same positions and say nothing about the sum.
 """
 
 import torch
@@ -26,7 +26,7 @@ NO_LABEL = -1
 Labels = Int[Tensor, "*problem position"]
 
 
-def twin_of(hint: str) -> str:
+def scrambled(hint: str) -> str:
     return f"scrambled-{hint}"
 
 

@@ -43,7 +43,7 @@ def caveats(found: Rescue) -> list[str]:
     sentences = []
     if best := found.best:
         sentences.append(
-            f"Its scrambled twin, which has the same form and no information, gives {_mean(best.control)}."
+            f"Its scrambled copy, which has the same form and no information, gives {_mean(best.control)}."
         )
         if others := [in_words(aid.hint) for aid in found.aids if aid.rescues and aid is not best]:
             sentences.append(f"It is also rescued by {' and by '.join(others)}, so there is more than one way round.")

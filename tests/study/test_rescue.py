@@ -16,7 +16,7 @@ LOW, PERFECT = [0.79, 0.81, 0.83], [1.0, 1.0, 0.999]
 
 
 @pytest.mark.parametrize(
-    ("unaided", "hinted", "twin", "rescues"),
+    ("unaided", "hinted", "scrambled", "rescues"),
     [
         (LOW, PERFECT, LOW, True),
         (LOW, PERFECT, PERFECT, False),  # Marking the positions was enough.
@@ -25,8 +25,8 @@ LOW, PERFECT = [0.79, 0.81, 0.83], [1.0, 1.0, 0.999]
         ([0.1], [1.0], [0.1], None),
     ],
 )
-def test_a_hint_rescues_only_if_it_beats_the_unaided_run_and_its_twin(unaided, hinted, twin, rescues):
-    assert judge(unaided, {"carry": hinted, "scrambled-carry": twin}, unaided).aids[0].rescues is rescues
+def test_a_hint_rescues_only_if_it_beats_the_unaided_run_and_its_scrambled_copy(unaided, hinted, scrambled, rescues):
+    assert judge(unaided, {"carry": hinted, "scrambled-carry": scrambled}, unaided).aids[0].rescues is rescues
 
 
 def test_one_layer_is_rescued_by_the_carry_and_its_verdict_cites_that(cli, tmp_path):
