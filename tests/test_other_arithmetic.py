@@ -11,6 +11,7 @@ from helpers import DATA, RUNNABLE, TINY, same_weights
 
 import interp
 from interp.errors import DoesNotApply
+from interp.views.result import evidence_tables, leading_tables
 
 TASKS = [{"operation": "subtract"}, {"base": 7}, {"base": 100}, {"operation": "modular", "base": 31, "digits": 1}]
 ANALYSES = "evaluate carry_breakdown explain influence attention_map patch swap_direction neurons logit_lens timeline"
@@ -36,7 +37,14 @@ def test_a_subtracter_learns_and_every_result_speaks_of_borrows(subtracter):
         "correct": True,
     }
     results = [getattr(interp, name)(subtracter) for name in ANALYSES.split()]
-    text = " ".join(map(prose, [*results, interp.probe(subtracter, problems=500)]))
+    results += [interp.probe(subtracter, problems=500), interp.predict(subtracter, "500-1")]
+    text = " ".join(map(prose, results))
+    assert "from its twin" not in text
+    tables = [table for result in results for table in (leading_tables(result) | evidence_tables(result)).values()]
+    assert all(table.columns.is_unique for table in tables)
+    cells = {cell for table in tables for cell in table.to_numpy().flat}
+    assert {"equal-digits", "column-difference"} <= cells
+    assert [cell for cell in cells if re.search("problem-|-problem", cell)] == []
     assert "borrow" in text
     assert re.findall(r".{0,30}(?:\bcarr[iy](?!-breakdown)|sums? to 9|\b9s\b).{0,30}", text) == []
 

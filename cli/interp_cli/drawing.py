@@ -48,12 +48,14 @@ def attention(result: Any, console: Console) -> RenderableType:
 def _map(
     title: str, labels: list[str], pattern: list[list[float]], own: set[tuple[int, int]], roomy: bool, colour: bool
 ) -> Iterator[Text]:
-    if roomy:
-        yield text(title.ljust(_LABEL_WIDTH + 1) + "".join(f"{label:>2}".ljust(_ROOMY) for label in labels), "bold")
-    else:  # The labels stand upright.
+    longest = max(map(len, labels))
+    if roomy and longest < _ROOMY:
+        yield text(title.ljust(_LABEL_WIDTH + 1) + "".join(f"{label:>2} " for label in labels), "bold")
+    else:  # The labels stand upright, or they would run together.
         yield Text(title, "bold")
-        for place in range(max(map(len, labels))):
-            yield text(" " * (_LABEL_WIDTH + 1) + "".join(label.ljust(_ROOMY)[place] for label in labels), "bold")
+        for place in range(longest):
+            letters = (label.ljust(longest)[place].center(_ROOMY if roomy else 1) for label in labels)
+            yield text(" " * (_LABEL_WIDTH + 1) + "".join(letters), "bold")
     for query, weights in enumerate(pattern):
         line = Text.assemble(text(labels[query].rjust(_LABEL_WIDTH) + " ", "bold"))
         for key, weight in enumerate(weights):

@@ -45,7 +45,7 @@ def claim(verdict: Verdict, finding: Finding) -> str:
     if finding.cause in _SHOWN and hypothesis is None:
         return _SHOWN[finding.cause]
     if finding.cause == "unlearned-column":
-        return f"It has not learned {places(finding.columns)}: it does about as well there as a guess."
+        return f"It cannot work out {places(finding.columns)}: it does about as well there as a guess."
     if finding.cause == "place-confusion" and hypothesis is None:
         return _confusion(verdict, [finding], finding.columns[0])
     if isinstance(what, NoNumber) and not (hypothesis and hypothesis.when):

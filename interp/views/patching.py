@@ -19,12 +19,12 @@ _MOSTLY, _FEW_LAYERS = 0.5, 4
 _DIRECTIONS = {
     "denoising": (
         "Putting the carry in (denoising)",
-        "from a sum with the carry into its twin without",
+        "from a sum with the carry to its twin without it",
         "from each donor into its base problem",
     ),
     "noising": (
         "Taking the carry out (noising)",
-        "from a sum without the carry into its twin with it",
+        "from a sum without the carry to its twin with it",
         "from each base problem into its donor",
     ),
 }

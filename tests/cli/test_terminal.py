@@ -21,6 +21,12 @@ def test_the_attention_map_is_drawn_in_plain_text(cli, baseline):
     assert [place // 3 for place, mark in enumerate(row) if mark == "["] == [2, 6]
 
 
+def test_long_labels_stand_upright_and_do_not_run_together(cli, trained):
+    out = cli("attention-map", trained("eleven digits", digits=11, steps=2).path, "--problems", 5).out
+    assert "a10a9" not in out
+    assert re.search(r"^ +a  a  a .*\n +1  9  8 .*\n +0 ", out, re.MULTILINE)
+
+
 def test_with_colour_the_map_is_shaded(cli, baseline, monkeypatch):
     for name, value in {"FORCE_COLOR": "1", "COLORTERM": "truecolor", "TERM": "xterm"}.items():
         monkeypatch.setenv(name, value)

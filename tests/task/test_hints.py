@@ -35,7 +35,7 @@ def test_no_hint_reads_the_answer(hint, order):
 @pytest.mark.parametrize("hint", hints.HINTS)
 def test_a_scrambled_hint_has_the_same_form_and_no_information(hint):
     problems = sampling.uniform(DECIMAL, 3, 10_000)
-    true, scrambled = (hints.labels(given, LAYOUT, LAYOUT.inputs(problems)) for given in (hint, hints.twin_of(hint)))
+    true, scrambled = (hints.labels(given, LAYOUT, LAYOUT.inputs(problems)) for given in (hint, hints.scrambled(hint)))
     assert torch.equal(true == hints.NO_LABEL, scrambled == hints.NO_LABEL)
     assert set(true.unique().tolist()) == set(scrambled.unique().tolist())
 
