@@ -50,6 +50,9 @@ def _map(
 ) -> Iterator[Text]:
     longest = max(map(len, labels))
     if roomy and longest < _ROOMY:
+        if len(title) > _LABEL_WIDTH:
+            yield Text(title, "bold")
+            title = ""
         yield text(title.ljust(_LABEL_WIDTH + 1) + "".join(f"{label:>2} " for label in labels), "bold")
     else:  # The labels stand upright, or they would run together.
         yield Text(title, "bold")
