@@ -10,6 +10,7 @@ from interp.analysis.rescue import Rescue
 from interp.study.plan import Expectation
 from interp.task.hints import in_words
 from interp.views import glossary
+from interp.views.causes import NEARLY_ALWAYS
 from interp.views.words import counted, percent
 
 # To be blind to order is to confuse every place, so each of these is part of the way to the other.
@@ -48,7 +49,9 @@ def judge(
         parts.append(_range("withheld problems", expect.on_withheld, [row["on_withheld"] for row in finished]))
     if expect.cause:
         described = ", or ".join(glossary.CAUSES[cause] for cause in expect.cause)
-        parts.append(_cause(described if plain_words else " or ".join(expect.cause), expect.cause, finished))
+        says_how_often = bool(expect.accuracy or expect.teacher_forced or expect.on_withheld)
+        expected = described if plain_words else " or ".join(expect.cause)
+        parts.append(_cause(expected, expect.cause, finished, says_how_often))
     parts += [_rescue(hint, True, rescue, len(finished)) for hint in expect.rescued_by]
     parts += [_rescue(hint, False, rescue, len(finished)) for hint in expect.not_rescued_by]
     whole = _together(parts)
@@ -74,22 +77,30 @@ def _range(name: str, bounds: list[float], values: list[float]) -> _Part:
     return _Part(f"{name} {percent(low)} to {percent(high)}", f"{name} {' to '.join(ends)}", holds, holds)
 
 
-def _cause(expected: str, causes: list[str], finished: Sequence[Row]) -> _Part:
-    """It holds in part where the verdict is a related cause, or where it accounts for many errors but not most."""
+def _cause(expected: str, causes: list[str], finished: Sequence[Row], says_how_often: bool) -> _Part:
+    """It holds in part where the verdict is a related cause, or where it accounts for many errors but not most.
+
+    A cause alone predicts that the model fails. So the cause of a few rare slips bears it out only in part too.
+    """
+
+    def holds(row: Row) -> bool:
+        is_a_rare_slip = row["free_running"] >= NEARLY_ALWAYS
+        return row["cause"] in causes and (says_how_often or "none" in causes or not is_a_rare_slip)
+
     if not all(row["cause"] for row in finished):
         return _Part(expected, "no verdict yet", [False] * len(finished), [False] * len(finished), undecided=True)
     counts = Counter(row["cause"] for row in finished)
     part = _Part(
         expected=expected,
         found=", ".join(f"{cause} on {count}" for cause, count in counts.most_common()),
-        holds=[row["cause"] in causes for row in finished],
+        holds=[holds(row) for row in finished],
         in_part=[bool({row["cause"], _RELATED.get(row["cause"]), *row["also"]} & set(causes)) for row in finished],
     )
     if causes == ["none"]:  # An unexplained run does fail, so it refutes this prediction.
         return part
     could_hold = [
-        holds or (row["cause"] == "unexplained" and not in_part)
-        for row, holds, in_part in zip(finished, part.holds, part.in_part, strict=True)
+        held or (row["cause"] == "unexplained" and not in_part)
+        for row, held, in_part in zip(finished, part.holds, part.in_part, strict=True)
     ]
     could_hold_in_part = [could or in_part for could, in_part in zip(could_hold, part.in_part, strict=True)]
     return replace(part, at_best=replace(part, holds=could_hold, in_part=could_hold_in_part))

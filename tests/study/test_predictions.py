@@ -30,6 +30,9 @@ def expectations(expect):
         ({"cause": "carry"}, [run("unexplained", also=["carry"])] * 2, "partly"),
         ({"cause": "unexplained"}, [run("unexplained")] * 2, "confirmed"),
         ({"cause": "none"}, [run("unexplained")] * 2, "refuted"),
+        ({"cause": "none"}, [run("none", 1.0)] * 2, "confirmed"),
+        ({"cause": "carry"}, [run("carry", 1.0)] * 2, "partly"),
+        ({"cause": "carry", "accuracy": [0.99, 1.0]}, [run("carry", 1.0)] * 2, "confirmed"),
     ],
 )
 def test_a_prediction_is_judged_over_two_seeds(expect, runs, outcome):

@@ -11,7 +11,7 @@ from interp.analysis.diagnosis import instead, interventions, naming, rare_failu
 from interp.analysis.diagnosis.contest import Contest
 from interp.analysis.diagnosis.data import LEAST_ERRORS, Data, RowMask
 from interp.analysis.diagnosis.formulas import Formula
-from interp.analysis.diagnosis.hypothesis import AnyDigit, Finding, Hypothesis, NoNumber, Shown
+from interp.analysis.diagnosis.hypothesis import AnyDigit, Finding, Hypothesis, NoNumber, Shown, exceeds
 from interp.analysis.diagnosis.special import Limit
 from interp.analysis.stats import Share
 from interp.subjects.functions import was_stopped
@@ -132,7 +132,7 @@ def _judge(data: Data) -> tuple[list[Finding], list[Finding]]:
             break
         vetoed += contradicted
         contest.strike_out(partial(_falls_with, contradicted))
-    findings = [finding for finding in findings if finding.supported is not False]
+    findings = [finding for finding in findings if finding.supported is not False and not _is_unfounded(finding)]
 
     # A slip, or even a dropped carry, may be the effect of a confusion that no formula captures.
     for found in swaps.without_a_formula(data, data.wrong & ~_any(data, [f.rows for f in findings if _is_exact(f)])):
@@ -146,6 +146,13 @@ def _judge(data: Data) -> tuple[list[Finding], list[Finding]]:
         for rest in _without_rows(data, [found], _any(data, [f.rows for f in stronger if f.cause not in _NO_CAUSE])):
             findings = [rest, *_without_rows(data, findings, rest.rows)]
     return findings, vetoed
+
+
+def _is_unfounded(finding: Finding) -> bool:
+    """A blind spot is nothing but its rule. Problems that were asked near one failure can make any rule look good."""
+    if finding.cause != "blind-spot" or finding.rule is None or finding.experiment("built") is None:
+        return False
+    return not (finding.supported or exceeds(finding.rule.rate, finding.rule.rate_elsewhere))
 
 
 def _is_exact(finding: Finding) -> bool:

@@ -184,6 +184,12 @@ def test_a_run_that_rarely_drops_carries_is_a_carry_fault_with_a_rule():
     assert verdict.rules[0]["rate"] > 20 * verdict.rules[0]["rate_elsewhere"]
 
 
+def test_a_rule_that_holds_only_near_the_failures_that_were_found_is_no_blind_spot():
+    verdict = interp.explain(CASES / "no-pos-rare-blind-spots")
+    assert verdict.cause == "blind-spot"
+    assert [rule["text"] for rule in verdict.rules if rule["built"]["wrong"] < rule["built"]["problems"] / 10] == []
+
+
 @pytest.mark.parametrize("size", [200, 300])
 def test_a_run_on_a_small_fixed_set_has_memorised_it(trained, size):
     verdict = interp.explain(trained(f"fixed-{size}", fixed_problems=size), problems=1000)
