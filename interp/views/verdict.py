@@ -189,6 +189,8 @@ def _also(verdict: Verdict, account: Account) -> str:
     if account.cause == "unexplained":
         return f"Another {account.share.value:.0%} of {_errors(verdict)} are unexplained."
     claim = causes.of_an_account(verdict, account)
+    if not account.share.hits:
+        return f"Harder problems show a rarer fault too, with the cause {account.cause}. {claim}"
     return f"Another {account.share.value:.0%} of {_errors(verdict)} have the cause {account.cause}. {claim}"
 
 

@@ -238,3 +238,14 @@ def test_carries_that_go_wrong_both_ways_under_a_rule_are_all_put_down_to_the_ca
     verdict = interp.explain(add, digits=5, problems=4000)
     assert verdict.cause == "carry"
     assert verdict.evidence[0]["share"] > 0.95
+
+
+def test_a_second_fault_that_no_uniform_problem_shows_is_given_no_share():
+    def add(a, b):
+        if a % 10_000 == 9_999:
+            return 0
+        return a + b - 10 * (a % 10 + b % 10 == 10 and a // 10 % 100 < 5)
+
+    said = " ".join(interp.explain(add, digits=6, problems=3000).summary)
+    assert "a rarer fault too" in said
+    assert "Another 0%" not in said
