@@ -13,7 +13,6 @@ import torch
 from helpers import DATA, INTERP, RUNNABLE, jittered
 
 from interp import machine
-from interp.analyses.tools.observation import _dealt_to_lanes
 from interp.model.engines.fused import build, check
 from interp.model.engines.fused.engine import _in_threads
 from interp.model.engines.fused.structures import Action, KernelTap, place
@@ -87,10 +86,25 @@ def test_tokens_that_problems_share_give_the_same_logits_when_run_once(monkeypat
         spec = build_spec(settings, [])
         engine, layout = spec.engine("fused", "cpu"), spec.task.layout
         weights = unflatten(engine.parameters, jittered(spec.parameters, 1))
-        tokens = layout.encode(_dealt_to_lanes(problems))[None, :, :-1]
-        assert (tokens[0, 16:, :5] == tokens[0, :-16, :5]).all(-1).float().mean() > 0.9
+        tokens = layout.encode(problems)[None, :, :-1]
+        assert (tokens[0, 1:, :5] == tokens[0, :-1, :5]).all(-1).float().mean() > 0.9
         nothing_shared = engine.logits(weights, tokens, 0)[:, :, layout.first_query :]
         torch.testing.assert_close(engine.logits(weights, tokens, layout.first_query), nothing_shared)
+
+
+@pytest.mark.parametrize("target", ["", *NARROWER])
+@pytest.mark.parametrize("count", [1, 17, 333])
+def test_the_kernel_chooses_the_tokens_that_torch_would_from_its_logits(monkeypatch, target, count):
+    monkeypatch.setenv("INTERP_CFLAGS", target)
+    problems = next(ArithmeticTask(DECIMAL, 3).every_problem())[:count]
+    for settings in ({"tied": False}, {"tied": False, "causal": False}, {"tied": False, "hint": "carry"}):
+        spec = build_spec(settings, [])
+        engine, layout, flat = spec.engine("fused", "cpu"), spec.task.layout, jittered(spec.parameters, 1)
+        tokens, weights = layout.encode(problems)[:, :-1], unflatten(engine.parameters, flat)
+        for spoil in (lambda unembedding: None, lambda u: u[..., 4].fill_(torch.nan), torch.Tensor.zero_):
+            spoil(weights["unembed.W_U"])
+            expected = engine.logits(weights, tokens[None], layout.first_query)[0].argmax(-1)
+            assert torch.equal(engine.choices(flat[0], tokens, layout.first_query), expected)
 
 
 def test_threads_share_a_batch_and_repeat_exactly():
@@ -186,7 +200,8 @@ assert sys.float_info.min / 2 > 0
     ("right", "wrong", "fault"),
     [
         ("shifted - rounder", "x * 1.44269504f", "logits"),  # as -ffast-math simplifies it
-        ("if (own[p] != last[p]) shared = p;", "if (own[p] != last[p]) shared = p + 1;", "after shared tokens"),
+        ("own[p - back]) shared = p;", "own[p - back]) shared = p + 1;", "after shared tokens"),
+        ("all(token), chosen", "all(token - 1), chosen", "choices"),
         ("gate + x * density", "gate", "gradients"),
         ("1 - tap->shares[i]", "0", "edited pass"),
         ("shrink = 1;", "shrink = 1; else shrink *= 2;", "optimiser step"),

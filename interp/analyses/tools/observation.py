@@ -1,16 +1,13 @@
 """The marked answers that every analysis of behaviour starts from: to a sample of problems, or to every one."""
 
 import hashlib
-import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
-import torch
 
 from interp.errors import InputError, check_range
-from interp.model.engines.fused.engine import WIDEST_VECTOR
 from interp.progress import announce
 from interp.stats import Share
 from interp.subjects.files.predictions import Predictions
@@ -178,20 +175,13 @@ def census(adder: Adder) -> Census:
 def _ask_everything(adder: Adder) -> Census:
     """For a causal model, one teacher-forced pass also decides whether it is right free-running."""
     asked, forced_hits, failures = 0, 0, []
-    for problems in map(_dealt_to_lanes, adder.task.every_problem()):
+    for problems in adder.task.every_problem():
         announce("asking every problem", asked, adder.task.count)
         forced = adder.teacher_forced(problems)
         asked += int(forced.asked.sum())
         forced_hits += int(forced.correct(problems).sum())
         failures.append(problems[forced.asked & ~adder.solves(problems, forced)])
     return Census(asked, Problems.join(failures), Share(forced_hits, asked))
-
-
-def _dealt_to_lanes(problems: Problems) -> Problems:
-    """Neighbours begin with the same tokens. The kernel runs those only once, if the two come to it in one lane."""
-    in_each = math.ceil(len(problems) / WIDEST_VECTOR)
-    order = torch.arange(WIDEST_VECTOR * in_each).view(WIDEST_VECTOR, in_each).T.flatten()
-    return problems[order[order < len(problems)]]
 
 
 def _identity(adder: Adder) -> Hashable | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.model.engines.fused.engine import FusedEngine
@@ -15,6 +15,7 @@ from interp.subjects.networks.adapter import Adapter, Pass, Resume
 from interp.subjects.networks.edits import PasteLinks, Reading, Writing
 from interp.subjects.networks.plain import Logits, PlainAdapter, Taps
 from interp.subjects.networks.sites import Kind, Site
+from interp.task.encoded import Tokens
 
 _PLACES = {
     Kind.INPUT: Place.STREAM_IN,
@@ -57,6 +58,9 @@ class FusedAdapter(PlainAdapter):
             taps = [*self._unedited_start(resume, position, length), *taps, *self._unedited_earlier(resume, position)]
         self._engine.run(self._flat, asked.tokens, self._engine.labels(asked.tokens), taps, start, position)
         return logits
+
+    def choices(self, tokens: Tokens, first: int) -> Int[Tensor, "problem query"]:
+        return self._engine.choices(self._flat, tokens, first)
 
     def _resumed_in_torch(self, asked: Pass, resume: Resume) -> Logits | None:
         """The plain pass from one edited stream on, which is what the search for a direction needs."""

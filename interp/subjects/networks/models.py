@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.model import edited, hooked
@@ -169,3 +169,8 @@ class SpecNetwork(Network):
         if self.edited:
             return super()._logits(tokens, first, positions)
         return self._engine.logits(self._stack_of_one, tokens.to(self._device)[None], first)[0].cpu()
+
+    def choices(self, tokens: Tokens, first: int, positions: Positions) -> Int[Tensor, "problem query"]:
+        if isinstance(self._stored, FusedAdapter) and not self.edited:
+            return self._stored.choices(tokens, first)
+        return super().choices(tokens, first, positions)

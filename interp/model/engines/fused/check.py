@@ -17,7 +17,7 @@ from torch import Tensor
 
 from interp.model.engines.base import Engine, HookedEngine, Tokens
 from interp.model.engines.fused.build import CANNOT_LOAD
-from interp.model.engines.fused.engine import WIDEST_VECTOR, FusedEngine
+from interp.model.engines.fused.engine import FusedEngine
 from interp.model.engines.fused.structures import Action, KernelTap, Place, place
 from interp.model.engines.optimiser import AdamW, Flat, State
 from interp.model.spec import ModelSpec
@@ -34,7 +34,7 @@ _SPECS = (
 )
 _LAYOUT = ArithmeticSpec().layout
 _PROBLEMS = 19  # one of the widest vectors, and a part of another
-_SHARED = 2  # tokens, with which a lane's two problems both begin. The kernel runs those once.
+_SHARED = 2  # tokens, with which all of them begin. The kernel runs those once in each lane.
 _TOLERANCE = 1e-4  # Rounding alone gives differences of about 1e-6.
 # With no momentum and no clipping, a step leaves its gradient in the momentum.
 _KEEPS_THE_GRADIENT = AdamW(rate=0, beta1=0, beta2=0.9, weight_decay=0, clip=1e9)
@@ -54,7 +54,7 @@ def fault_of(path: Path) -> str | None:
         return "loading it changes the floating-point arithmetic of the whole process"
 
     tokens = _LAYOUT.encode(sampling.uniform(_LAYOUT.task, _PROBLEMS))[None]
-    tokens[0, WIDEST_VECTOR:, :_SHARED] = tokens[0, :-WIDEST_VECTOR, :_SHARED]
+    tokens[0, 1:, :_SHARED] = tokens[0, 0, :_SHARED]
     for spec in _SPECS:
         candidate, reference = FusedEngine(spec, _LAYOUT, "cpu"), HookedEngine(spec, _LAYOUT, "cpu")
         candidate.kernel = library
@@ -62,6 +62,8 @@ def fault_of(path: Path) -> str | None:
         expected = _results(reference, weights, tokens)
         expected["edited pass"] = expected["logits"].flip(1)
         found = _results(candidate, weights, tokens) | {"edited pass": _made_the_donors(candidate, weights, tokens)}
+        expected["choices"] = found["logits"][0].argmax(-1)
+        found["choices"] = candidate.choices(weights[0], tokens[0, :, :-1], first=0)
         for name, computed in found.items():
             difference = (computed - expected[name]).abs().max().item()
             if math.isnan(difference) or difference > _TOLERANCE:

@@ -35,7 +35,7 @@ from interp.task.encoded import Labels
 from interp.task.layout import Layout
 
 _ACTIVATIONS = ("relu", "gelu", "silu")
-WIDEST_VECTOR = 16
+_WIDEST_VECTOR = 16
 # Below this many multiplications, a part of a batch is not worth a thread of its own.
 _WORK_PER_THREAD = 1e7
 
@@ -115,6 +115,14 @@ class FusedEngine(Engine):
             self.run(flat[seed], tokens[seed], None if labels is None else labels[seed], [logits])
         return out
 
+    def choices(self, weights: Float[Tensor, "parameter"], tokens: Ids, first: int) -> Int[Tensor, "problem query"]:
+        """The likeliest next tokens. No logits are held, so it takes any number of problems at once."""
+        positions = range(first, tokens.shape[1])
+        chosen = torch.empty(len(tokens), len(positions), 1, dtype=torch.float32)
+        tap = KernelTap(place(self.spec.layers), Action.CHOOSE, chosen, positions)
+        self.run(weights, tokens, self.labels(tokens), [tap])
+        return chosen[..., 0].long()
+
     def run(
         self,
         weights: Float[Tensor, "parameter"],
@@ -129,7 +137,7 @@ class FusedEngine(Engine):
         It begins to compute at the place `start` and at `position`. Taps must put in what it needs from before those.
         """
         spec, (problems, length) = self.spec, tokens.shape
-        reads = [tap for tap in taps if tap.action is Action.READ]
+        reads = [tap for tap in taps if tap.action in (Action.READ, Action.CHOOSE)]
         wanted, end = [at for tap in reads for at in tap.positions], max(tap.place for tap in reads)
         first, taps = min(wanted, default=length), [tap for tap in taps if tap.place <= end]
         tokens, labels = self._checked(tokens, labels, length, first)
@@ -210,7 +218,7 @@ class FusedEngine(Engine):
     def _shared_out(self, problems: int, length: int) -> list[range]:
         """A batch's rows, shared among torch's threads in whole vectors."""
         threads = min(torch.get_num_threads(), int(problems * length * self._size / _WORK_PER_THREAD))
-        size = WIDEST_VECTOR * max(1, math.ceil(problems / max(1, threads) / WIDEST_VECTOR))
+        size = _WIDEST_VECTOR * max(1, math.ceil(problems / max(1, threads) / _WIDEST_VECTOR))
         return [range(problems)[start : start + size] for start in range(0, problems, size)]
 
     def _parts(self, problems: int, tokens_each: int) -> list[_Part]:

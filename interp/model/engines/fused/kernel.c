@@ -15,33 +15,45 @@ static unsigned flush_tiny_numbers(void) { return 0; }
 static void restore_tiny_numbers(unsigned before) { (void)before; }
 #endif
 
-/* A causal model need not run again on tokens that a lane's last problem began with too. A census orders its problems
- * for that. On any processor, a lane takes every 16th problem, so one order serves all. */
-enum { WIDEST_VECTOR = 16 };
-
-static int only_reads_logits(const Model *model, const Batch *batch, const Pass *pass) {
+static int only_wants_the_end(const Model *model, const Batch *batch, const Pass *pass) {
     int is_unedited = pass->tap_count == 1 && pass->taps->place == model->layers * PLACES_IN_A_LAYER && pass->begin < 0;
     return is_unedited && model->causal && !batch->labels;
 }
 
-static count shared_prefix(const Batch *batch, count start) {
+/* How many tokens each lane's problem begins with as the one did that lies `back` tokens before it. */
+static count shared_prefix(const Batch *batch, count back) {
     count shared = batch->first;
-    for (count lane = 0; lane < lanes_in_use(batch, start); lane++) {
-        const int64_t *own = batch->tokens + (start + lane) * batch->stride, *last = own - WIDEST_VECTOR * batch->stride;
+    for (count lane = 0; lane < batch->end; lane++) {
+        const int64_t *own = batch->tokens + lane * batch->stride;
         for (count p = 0; p < shared; p++)
-            if (own[p] != last[p]) shared = p;
+            if (own[p] != own[p - back]) shared = p;
     }
     return shared;
+}
+
+/* A causal model need not run again on tokens that a lane's last problem began with too. Neighbours often begin alike,
+ * as in a census. So the batch is cut into a stretch for each lane, and the lanes go through those in step. */
+static void run_in_stretches(Work *work, const Pass *pass, const Batch *batch) {
+    count problems = batch->end - batch->begin, turns = vectors_for(problems);
+    for (count turn = 0; turn < turns; turn++) {
+        count row = batch->begin + turn, lanes = (problems - turn + turns - 1) / turns;
+        Batch one_each = {batch->tokens + row * batch->stride, NULL, 0, lanes, turns * batch->stride, batch->length,
+                          batch->first};
+        Tap tap = *pass->taps;
+        tap.data += row * tap.problem_step;
+        tap.problem_step *= turns;
+        work->all.from = turn ? shared_prefix(&one_each, batch->stride) : 0;
+        tapped_forward(work, &(Pass){&tap, 1, pass->begin, pass->end, pass->from}, &one_each, 0);
+    }
 }
 
 int run(const Model *model, const float *weights, const Batch *batch, const Pass *pass) {
     unsigned mode = flush_tiny_numbers();
     Work work = set_up(model, weights, NULL, batch, shows_heads(pass));
-    for (count begin = batch->begin; begin < batch->begin + WIDEST_VECTOR; begin += LANES)
-        for (count start = begin; start < batch->end && !work.status; start += WIDEST_VECTOR) {
-            work.all.from = start > begin && only_reads_logits(model, batch, pass) ? shared_prefix(batch, start) : 0;
+    if (!work.status && only_wants_the_end(model, batch, pass)) run_in_stretches(&work, pass, batch);
+    else
+        for (count start = batch->begin; start < batch->end && !work.status; start += LANES)
             tapped_forward(&work, pass, batch, start);
-        }
     restore_tiny_numbers(mode);
     return clean_up(&work);
 }

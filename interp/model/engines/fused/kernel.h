@@ -35,10 +35,11 @@ typedef struct {
 enum { STREAM_IN, HEADS, STREAM_MID, NEURONS, MLP, STREAM_OUT, PLACES_IN_A_LAYER };
 
 enum {
-    READ,          /* Fill `data`, whose second axis runs over the `positions` that are listed. */
-    BLEND,         /* Move the activation towards `data`, at each listed position by its share. */
-    ADD,           /* Add that share of `data` instead. */
-    EXCHANGE_LINKS /* `data` is a donor's values. Its `pattern`, and the `shares`, go by [query][head][key]. */
+    READ,           /* Fill `data`, whose second axis runs over the `positions` that are listed. */
+    BLEND,          /* Move the activation towards `data`, at each listed position by its share. */
+    ADD,            /* Add that share of `data` instead. */
+    EXCHANGE_LINKS, /* `data` is a donor's values. Its `pattern`, and the `shares`, go by [query][head][key]. */
+    CHOOSE          /* As READ, at the logits, but `data` gets only the id of the likeliest token. */
 };
 
 typedef struct {

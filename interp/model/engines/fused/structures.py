@@ -20,7 +20,7 @@ LAYER_PARAMETERS = (
 OTHER_PARAMETERS = ("embed.W_E", "pos_embed.W_pos", HINT, "ln_final.w", "ln_final.b", "unembed.W_U")
 
 Place = IntEnum("Place", ["STREAM_IN", "HEADS", "STREAM_MID", "NEURONS", "MLP", "STREAM_OUT"], start=0)
-Action = IntEnum("Action", ["READ", "BLEND", "ADD", "EXCHANGE_LINKS"], start=0)
+Action = IntEnum("Action", ["READ", "BLEND", "ADD", "EXCHANGE_LINKS", "CHOOSE"], start=0)
 Status = IntEnum("Status", ["DONE", "OUT_OF_MEMORY", "UNKNOWN_ID"], start=0)
 
 
@@ -97,6 +97,8 @@ class KernelTap:
         fits &= data.dtype == torch.float32 and data.is_cpu and all(0 <= position < length for position in positions)
         if self.action is Action.READ:
             fits &= columns == len(positions)
+        elif self.action is Action.CHOOSE:
+            fits &= (columns, features, self.first_feature) == (len(positions), 1, 0)
         elif self.action is Action.EXCHANGE_LINKS:
             fits &= self.pattern is not None and self.pattern.shape == (problems, length, heads, length)
             fits &= (columns, features) == (length, width) and data.is_contiguous() and not positions

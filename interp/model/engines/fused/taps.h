@@ -47,6 +47,18 @@ static void copy_out(Rows rows, Strided x, count features) {
     }
 }
 
+/* As in torch, the first of equal logits wins, and a NaN beats any number. */
+static void copy_likeliest(Rows rows, Strided logits, count tokens) {
+    vec most = logits.at[0], chosen = ZERO;
+    for (count token = 1; token < tokens; token++) {
+        vec logit = logits.at[token * logits.step];
+        mask is_ahead = ~(logit <= most) & (most == most);
+        most = choose(is_ahead, logit, most);
+        chosen = choose(is_ahead, all(token), chosen);
+    }
+    for (count lane = 0; lane < rows.problems; lane++) rows.at[lane * rows.step] = chosen[lane];
+}
+
 /* What each link carries is taken out of its head's mix, as far as its share says, and the donor's is put in. */
 static void exchange_links(const Work *work, const Layer *layer, const Tap *tap, Rows values, Rows pattern, Span span) {
     count length = span.length, heads = work->model->heads, width = work->model->d_model;
@@ -90,8 +102,10 @@ static void apply_taps(Tapping tapping, count place, vec *x, Span span) {
             count p = tap->positions[i];
             if (p < span.from || p >= span.length) continue; /* Nothing that is wanted depends on it. */
             Strided there = {x + tap->first_feature * span.length + p, span.length};
-            Rows own = {rows.at + (tap->action == READ ? i : p) * tap->position_step, rows.step, rows.problems};
-            if (tap->action == READ) copy_out(own, there, tap->features);
+            int reads = tap->action == READ || tap->action == CHOOSE;
+            Rows own = {rows.at + (reads ? i : p) * tap->position_step, rows.step, rows.problems};
+            if (tap->action == CHOOSE) copy_likeliest(own, there, work->model->vocabulary);
+            else if (reads) copy_out(own, there, tap->features);
             else mix_in(there, tap->action == ADD ? 1 : 1 - tap->shares[i], tap->shares[i], own, tap->features);
         }
     }

@@ -68,9 +68,10 @@ static Linear linear_at(const Work *work, count weights, count bias, count input
 
 static Norm norm_at(Work *work, count gain, count shift) {
     count width = work->model->d_model;
-    return (Norm){
-        weight_at(work, gain), weight_at(work, shift),  gradient_at(work, gain), gradient_at(work, shift), width,
-        work->model->epsilon,  activation(work, width), activation(work, 1),     activation(work, width)};
+    vec *out = activation(work, width);
+    vec *unit = work->d_weights ? activation(work, width) : out; /* Only the backward pass reads it. */
+    return (Norm){weight_at(work, gain), weight_at(work, shift), gradient_at(work, gain), gradient_at(work, shift),
+                  width, work->model->epsilon, unit, activation(work, 1), out};
 }
 
 /* out += left @ right, for matrices of d_model by d_model. */
