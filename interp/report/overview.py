@@ -185,7 +185,7 @@ def _findings_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
     """The answer in the terminal. The cells that a rescue adds have a table of their own."""
     rows = []
     for summary in (summary for summary in summaries if not summary.cell.aids):
-        told = summary.gists or stories.setbacks(summary) or {"it was only scored": len(summary.outcomes)}
+        told = stories.gists(summary) or {"it was only scored": len(summary.outcomes)}
         gist, seeds = next(iter(told.items()))
         rows.append(
             {

@@ -49,7 +49,7 @@ Panel = dict[str, Any]
 
 # The sections that a panel has, in their order. The comparison is added once the baseline's run is examined too.
 SECTIONS = (
-    *("amount", "rules", "where", "lengths", "program", "circuit", "comparison", "attention", "depth", "columns"),
+    *("amount", "where", "lengths", "program", "circuit", "comparison", "attention", "depth", "columns"),
     *("errors", "scratchpad", "influence", "probes", "patching", "learning"),
 )
 # These have more figures than a report has room for. The attention maps are drawn apart, one for each head.
@@ -66,7 +66,8 @@ IN_DOUBT = "fits the model only in part"
 def describe(measured: Measured) -> dict[str, Any]:
     """All that a study keeps of one run in words and figures."""
     told = _story(measured)
-    return {"verdict": told.headline, "gist": told.gist, "traits": _traits(measured, told), "panel": panel(measured)}
+    said = {"verdict": told.headline, "gist": told.gist, "wider_gist": told.wider_gist}
+    return said | {"traits": _traits(measured, told), "panel": panel(measured)}
 
 
 def _story(measured: Measured) -> Story:

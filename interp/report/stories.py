@@ -62,7 +62,7 @@ def _most_telling(cells: Sequence[CellSummary]) -> CellSummary:
 
 def _typical_seed(summary: CellSummary) -> int:
     """The place of the seed with the middle accuracy, among those that do the commonest thing and have figures."""
-    alike = [place for place, run in enumerate(summary.outcomes) if run.gist == next(iter(summary.gists), None)]
+    alike = [summary.outcomes.index(run) for runs in summary.alike[:1] for run in runs]
     alike = [place for place in alike if "sections" in summary.outcomes[place].panel] or alike
     scores = {place: summary.outcomes[place].row["free_running"] for place in alike}
     return min(scores, key=lambda place: abs(scores[place] - median(scores.values())), default=0)
@@ -83,7 +83,7 @@ def _change(summary: CellSummary) -> str:
 
 
 def _bar(summary: CellSummary) -> dict[str, Any]:
-    gist, count = next(iter((summary.gists or setbacks(summary)).items()))
+    gist, count = next(iter(gists(summary).items()))
     if count < len(summary.outcomes):
         gist = "it is almost always right" if _hardly_fails(summary) else f"on {_on(count, summary)}, {gist}"
     return {
@@ -99,10 +99,15 @@ def _hardly_fails(summary: CellSummary) -> bool:
     return sum(run["free_running"] >= NEARLY_ALWAYS for run in summary.finished) == len(summary.outcomes)
 
 
-def setbacks(summary: CellSummary) -> dict[str, int]:
-    """What befell the runs that stopped early, with the commonest first."""
+def gists(summary: CellSummary) -> dict[str, int]:
+    """What how many of its runs do, with the commonest first; and then what befell any that stopped early."""
+    told = {}
+    for runs in summary.alike:
+        own, wider = Counter(run.gist for run in runs), runs[0].wider_gist
+        special = "; ".join(f"on {count} of those, {gist}" for gist, count in own.items() if gist != wider)
+        told[runs[0].gist if len(own) == 1 else f"{wider} ({special})"] = len(runs)
     stages = Counter(outcome.row["stopped_at"] for outcome in summary.outcomes)
-    return {SETBACKS[stage]: count for stage, count in stages.most_common() if stage}
+    return told | {SETBACKS[stage]: count for stage, count in stages.most_common() if stage}
 
 
 def _paragraphs(cells: Sequence[CellSummary]) -> list[dict[str, Any]]:
@@ -125,7 +130,7 @@ def _sentences(summary: CellSummary) -> Iterator[str]:
         yield f"In a test on {tested_on}, it gets {percents(summary.values('free_running'))} right."
     if withheld := summary.values("on_withheld"):
         yield f"Of the problems that were withheld, it gets {percents(withheld)}."
-    yield from (f"On {_on(count, summary)}, {gist}." for gist, count in (summary.gists | setbacks(summary)).items())
+    yield from (f"On {_on(count, summary)}, {gist}." for gist, count in gists(summary).items())
     if improving := sum(bool(run["still_improving"]) and run["free_running"] < LEARNED for run in runs):
         yield f"On {_on(improving, summary)} it was still improving, so more training might help."
     yield from forging(summary)
@@ -202,6 +207,8 @@ def evidence(judged: Judgement, words: Words, with_findings: bool = True) -> str
         clauses = [f"judged over {seeds} together"]
     if with_findings and judged.failed < judged.seeds:
         clauses.append(f"found {', '.join(_observed(claim, words) for claim in judged.claims)}")
+    if in_part and all(isinstance(each, Caused) for each in judged.claims):
+        clauses.append("a related verdict, a lesser cause or a few rare slips count in part")
     if judged.is_open:
         clauses.append("an unexplained verdict neither confirms nor refutes a cause")
     if judged.failed:

@@ -27,6 +27,7 @@ class Outcome:
     curve: Sequence[Sequence[float]] = ()  # the log steps, and the free-running accuracy at each
     circuit: Outline | None = None  # if one was found
     gist: str = ""  # what it does, in a few words
+    wider_gist: str = ""  # the same, or a more general one that follows from it
     traits: Mapping[str, Sequence[str] | None] = field(default_factory=dict)  # by kind; None if that was not tested
     panel: Mapping[str, Any] = field(default_factory=dict)  # its part of the report
     why_unfinished: str = ""
@@ -67,9 +68,10 @@ class CellSummary:
         return fmean(self.values(measure) or [math.nan])
 
     @property
-    def gists(self) -> dict[str, int]:
-        """What its runs do, with the commonest first."""
-        return dict(Counter(outcome.gist for outcome in self.outcomes if outcome.gist).most_common())
+    def alike(self) -> list[list[Outcome]]:
+        """Its judged runs, grouped by what they do in general. The largest group comes first."""
+        counts = Counter(outcome.wider_gist for outcome in self.outcomes if outcome.gist)
+        return [[run for run in self.outcomes if run.wider_gist == gist] for gist, _ in counts.most_common()]
 
     @property
     def removes(self) -> list[str]:

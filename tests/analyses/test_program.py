@@ -89,8 +89,8 @@ def test_the_handmade_adders_program_comes_out_exactly(handmade):
     ]
     assert handmade.program_matches == 1
     assert all(part["interchange"] == 1 and part["pairs"] > 100 for part in handmade.parts)
-    assert "the carry into the tens is made in L0MLP at b0" in handmade.summary[0]
-    assert handmade.summary[2].startswith("This is the model's program.")
+    assert re.search("writes the tens at the token s., using a carry that it makes in L0MLP at b0", handmade.summary[0])
+    assert handmade.summary[0].startswith("This is the model's program.")
     assert handmade.tables["trace"]["value"].tolist()[:5] == [
         *("sum1 = 9", "kind1 = 1", "sum0 = 15", "carry1 = 1", "carry2 = 1")
     ]

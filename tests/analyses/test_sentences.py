@@ -12,6 +12,7 @@ import torch
 from helpers import DATA
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up import RATES, SHARES, numbers, said, some, with_shares
 
 import interp
 from interp.analyses.attention import show as attention
@@ -52,28 +53,7 @@ from interp.task.arithmetic.rules import DECIMAL, Arithmetic
 from interp.task.arithmetic.words import words_of
 from interp.task.hints import scrambled
 
-RATES = st.sampled_from([0, 0.02, 0.1, 0.45, 0.5, 0.55, 0.9, 1])
-SHARES = st.builds(lambda rate, total: Share(round(rate * total), total), RATES, st.sampled_from([4, 40, 1000]))
 HEAD = Site(Kind.HEAD, 0, 0)
-
-
-def some(strategy, count):
-    """All alike, or each by itself."""
-    return strategy.map(lambda one: [one] * count) | st.lists(strategy, min_size=count, max_size=count)
-
-
-def with_shares(table, shares, name="accuracy"):
-    return table.assign(**pd.DataFrame([share.row(name) for share in shares], index=table.index))
-
-
-def said(result):
-    return " ".join([*result.summary, *result.details])
-
-
-def numbers(pattern, text):
-    """The percentages in each match, which `pattern` marks with a %."""
-    matches = re.finditer(pattern.replace("%", r"[<>]?([\d.]+)%"), text)
-    return [[float(number) for number in match.groups()] for match in matches]
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +133,7 @@ def test_a_verdict_tells_no_rule_and_no_test_that_its_numbers_deny(ruled, shares
         *(pair[::-1] for pair in numbers(r"Then % of these errors remain\. [^%]*? instead, % do", text)),
     ]
     assert all(first > second for first, second in higher_first)
-    assert ("Errors gather" in text) == (exceeds(wrong, wrong_elsewhere) and exceeds(built, elsewhere))
+    assert bool(verdict.with_rules) == exceeds(built, elsewhere)
 
 
 @pytest.mark.parametrize("column", [0, 1, 2])

@@ -12,7 +12,7 @@ from interp.task.answers import Answers
 from interp.task.arithmetic import counterfactuals, drawing
 from interp.task.arithmetic.drawing import unusual_problems
 from interp.task.arithmetic.marking import mark
-from interp.task.arithmetic.rules import PASSES, Arithmetic
+from interp.task.arithmetic.rules import Arithmetic
 from interp.task.arithmetic.sums import Sums
 from interp.task.arithmetic.task import ArithmeticTask
 
@@ -104,13 +104,3 @@ def test_twins_differ_in_one_carry_and_one_answer_digit(arithmetic):
         assert not carries_into(arithmetic, *plain, 3)
         assert abs(result(arithmetic, *carried) - result(arithmetic, *plain)) == arithmetic.base**3
     assert (pairs.carry.answer != pairs.plain.answer).sum(0).tolist() == [0, 0, 0, 30, 0, 0, 0, 0, 0]
-
-
-@each_arithmetic
-@pytest.mark.parametrize("carry", [False, True])
-def test_a_plain_carry_does_not_depend_on_the_columns_beneath(arithmetic, carry):
-    problems = sampling.uniform(ArithmeticTask(arithmetic, 8), 30)
-    plain = counterfactuals.with_plain_carry(problems, torch.full((30,), 3), torch.full((30,), carry))
-    assert arithmetic.is_digit(torch.cat([plain.a, plain.b])).all()
-    assert (plain.column_kind[:, 2] != PASSES).all()
-    assert {carries_into(arithmetic, a, b, 3) for a, b in plain.numbers()} == {carry}

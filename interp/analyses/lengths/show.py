@@ -30,7 +30,7 @@ def claim(cause: str, words: ArithmeticWords) -> str:
         "carry": f"the {words.carry} does not travel that far",
         "diluted": "attention is spread over too many keys",
         "misaligned": "the columns are no longer aligned",
-        "unexplained": "no remedy that was tried mends half of the errors, so the cause is unexplained",
+        "unexplained": "no remedy that was tried passes its test, so the cause is unexplained",
         "not-learned": "it was trained on this length, so length is not the trouble. `interp explain` may say what is",
     }[cause]
 

@@ -55,8 +55,9 @@ def _in_words(site: Site) -> str:
 
 def versus_retraining(both: CutOrRetrained) -> str:
     return (
-        f"Cutting {joined([*map(_in_words, both.parts)])} out of the trained baseline leaves it at most "
-        f"{percent(both.cut.value)}. This run was trained without that from the start, and gets "
+        f"With {joined([*map(_in_words, both.parts)])} cut out, the trained baseline gets {percent(both.cut.value)} "
+        "right at best. "
+        f"This run was trained without that from the start, and gets "
         f"{share_of(both.retrained)} problems right. The first shows what the baseline uses, and the second what the "
         "task needs."
     )

@@ -130,8 +130,8 @@ def story(waves: Frequencies, task: Task) -> Iterator[str]:
     if waves.holds:
         yield f"It writes its {_written(words)}s with waves of {named}. {held}"
     else:
-        lack = "its answers survive without them" if test.are_enough else "they are not enough for its answers"
-        yield f"Its strongest waves have {named}, but {lack}. {held}"
+        lack = "are not shown to be needed" if test.are_enough else "are not enough for its answers"
+        yield f"Its strongest waves have {named}, but they {lack}. {held}"
     yield _what_a_wave_is(words)
     yield (
         f"{'Shown the right digits so far, it' if task.has_carries else 'It'} gets {share_of(test.intact)} problems "

@@ -22,7 +22,7 @@ from interp.task.text.task import TextTask
 @public(
     "judging causes",
     Parts(
-        sections=["verdict", "amount", "where", "rules"],
+        sections=["verdict", "amount", "where"],
         tables=["causes", "tests", "groups"],
         figures=["causes", "amount", "where"],
     ),

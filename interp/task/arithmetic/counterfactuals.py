@@ -102,17 +102,6 @@ def shuffled_in_each_operand(problems: Sums) -> Sums:
     return problems.with_operands(shuffle(problems.a, 0), shuffle(problems.b, 1))
 
 
-def with_plain_carry(problems: Sums, column: Int[Tensor, "problem"], carry: Bool[Tensor, "problem"]) -> Sums:
-    """The column below each problem's own settles the carry, whatever lies beneath. In decimal it is 8+7 or 1+2."""
-    arithmetic = problems.arithmetic
-    low, high = arithmetic.base // 10, arithmetic.base - 1 - arithmetic.base // 10
-    a = torch.where(carry == (arithmetic.operation == "add"), high, low).to(DIGIT_TYPE)
-    excess = max(1, 6 * arithmetic.base // 10) * torch.where(carry, 1, -1)
-    b = arithmetic.second_digit(a, excess.to(DIGIT_TYPE))
-    below = torch.arange(problems.digits) == column[:, None] - 1
-    return problems.replaced(below, problems.with_operands(a[:, None], b[:, None]))
-
-
 def _with_excess(problems: Sums, excess: Int[Tensor, "*shape"], rng: torch.Generator) -> Sums:
     """Random digits whose sum is this far past the one that passes a carry on."""
     arithmetic = problems.arithmetic

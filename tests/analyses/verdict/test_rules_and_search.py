@@ -25,7 +25,7 @@ def test_a_rule_is_found_in_plain_words_among_sums_of_unlike_lengths():
     (rule,) = verdict.rules
     assert (verdict.cause, verdict.supported) == ("blind-spot", None)
     assert rule["when"] == {"from_left": [4, 4], "grows": [1, 1]}
-    assert rule["text"] == "in the 4th digit from the left, when the sum is longer than both numbers"
+    assert rule["text"] == "in the answer's 4th digit from the left, when the sum is longer than both numbers"
     assert (rule["covers"], rule["rate_elsewhere"]) == (1, 0)
     assert rule["rate"] == pytest.approx(0.9, abs=0.06)
 

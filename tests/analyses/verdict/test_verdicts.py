@@ -60,7 +60,7 @@ def test_deep_carries_are_found_when_overall_accuracy_is_above_999():
     verdict = interp.explain(drops_beyond(4, 6), digits=6)
     assert verdict.accuracy > 0.999
     assert (verdict.cause, verdict.columns, verdict.evidence[0]["depths"]) == ("carry", [5, 6], [5, 6])
-    assert measured(verdict, "carry-plain")["treated"]["share"] == 0
+    assert measured(verdict, "carry-turned")["treated"]["share"] == 0
 
 
 def test_two_faults_are_ranked_by_their_share():
@@ -108,12 +108,12 @@ def test_one_layer_without_positions_is_order_blind(order_blind):
     assert interp.explain(order_blind, problems=1000).cause == "order-blind"
 
 
-def test_one_layer_highest_first_fails_on_carries_and_patching_repairs_them(one_layer_highest_first):
+def test_one_layer_highest_first_fails_on_carries_and_cleaning_its_head_repairs_them(one_layer_highest_first):
     verdict = interp.explain(one_layer_highest_first, problems=2000)
-    patched = measured(verdict, "carry-patched")
     assert (verdict.cause, verdict.supported) == ("carry", True)
     assert "as an amount" in verdict.headline
-    assert patched["treated"]["low"] > patched["control"]["high"]
+    assert verdict.where[0]["component"] == "L0H0"
+    assert verdict.where[0]["low"] > verdict.where[0]["control"]
 
 
 def test_a_carry_with_its_edge_in_the_wrong_place_is_no_amount():

@@ -13,13 +13,12 @@ from interp.results.result import Result
 from interp.results.section import Section, Table
 from interp.subjects.networks.network import Network
 from interp.task.arithmetic.task import as_arithmetic
-from interp.task.words import joined
 
 _MOST_TOLD = 3
 
 
 def where_made(program: Program) -> list[str]:
-    """Where the first few carries are made, and where they are used."""
+    """Of the program, which the model may follow only in part: where its first few carries are made and used."""
     if not (found := carries(program)[:_MOST_TOLD]):
         return []
     words, roles = as_arithmetic(program.task).words, program.positions.roles
@@ -29,15 +28,10 @@ def where_made(program: Program) -> list[str]:
         "passed": f"from the column below and its {words.carry}",
         "ahead": "by looking ahead over several columns",
     }
-    made = [
-        f"the {words.carry_into(words.at(each.column))} is made"
-        f"{', at least partly,' * (each.made_by in program.doubted)} in {program.part(each.made_by)}, {ways[each.way]}"
-        for each in found
-    ]
-    used = [f"at the token {roles[each.used_at]} for {words.at(each.column)}" for each in found]
     return [
-        f"In the program below, {'; '.join(made)}.",
-        f"The {words.carries} are used to write their columns' digits, {joined(used)}.",
+        f"{'The program' if each is found[0] else 'It'} writes {words.at(each.column)} at the token "
+        f"{roles[each.used_at]}, using a {words.carry} that it makes in {program.part(each.made_by)}, {ways[each.way]}."
+        for each in found
     ]
 
 

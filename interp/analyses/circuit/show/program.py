@@ -47,12 +47,12 @@ def section(circuit: Circuit, traced: Problems | None) -> Section:
 
 
 def _program_sentences(program: Program) -> Iterator[str]:
-    yield from carries.where_made(program)
     is_its_own = program.matches.value >= CONFIRMED and not program.doubted
-    claim = "This is the model's program" if is_its_own else "This program fits the model only in part"
+    claim = "This is the model's program." if is_its_own else "This program fits the model only in part."
+    yield " ".join([claim, *carries.where_made(program)])
     yield (
-        f"{claim}. Each line names a part and its token, and uses only what reaches that part. A comparison counts as "
-        "1 if it is true, and as 0 if not."
+        "Each line names a part and its token, and uses only what reaches that part. A comparison counts as 1 if it is "
+        "true, and as 0 if not."
     )
     rows = list(program.rows())
     parts, steps = max(len(row.part) for row in rows), min(_WIDEST, max(len(row.step) for row in rows))
@@ -79,8 +79,8 @@ def _program_sentences(program: Program) -> Iterator[str]:
     if silent := [node for node in program.interchange if node not in program.parts]:
         least = min((program.interchange[node] for node in silent), key=lambda share: share.value)
         yield (
-            f"An MLP that works out no new variable has no line. The program passes values through {len(silent)} of "
-            f"those, and their lowest score in that test is {percent(least.value)}."
+            f"The program also has {counted(len(silent), 'MLP')} with no line, which it takes only to pass values on. "
+            f"In the same test, the lowest score for such an MLP is {percent(least.value)}."
         )
 
 

@@ -14,14 +14,12 @@ from torch import Tensor
 
 from interp.analyses.attention.measure import patterns
 from interp.analyses.tools import linear
-from interp.analyses.tools.trial import Trial
 from interp.analyses.verdict.measure.answer_table import LEAST_ERRORS, TEST, AnswerTable, RowMask
 from interp.analyses.verdict.measure.causes import Cause
 from interp.analyses.verdict.measure.formulas import CARRY, OPERANDS, OWN_A, OWN_B, Formula, Term
 from interp.analyses.verdict.measure.hypothesis import Experiment, Finding, Hypothesis, Outcome
 from interp.stats import SIGNIFICANCE, Share, exceeds
 from interp.subjects.ladder import Adder
-from interp.subjects.networks.edits import Paste
 from interp.subjects.networks.lesions import lesion
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind
@@ -108,11 +106,6 @@ def _change_the_carry(data: AnswerTable, adder: Adder, cells: Cells) -> Iterator
     if turned.total and 2 * turned.low > unturned:
         outcome = Outcome.VETOES
     yield Experiment("carry-turned", turned, kept, outcome)
-
-    twins = [counterfactuals.with_plain_carry(problems, column, carry) for carry in (carried, ~carried)]
-    yield Experiment("carry-plain", slips_again(twins[0], carried), kept)
-    if data.network:
-        yield from _patched_from_twins(data.network, problems, twins, column)
 
 
 def _follows(kind: str, formula: Mask, rival: Mask, digit: Variable, column: int) -> Experiment:
@@ -310,27 +303,3 @@ def attention_to_operands(data: AnswerTable, column: int) -> list[float] | None:
     keys = encoded.positions.inputs
     by_head = patterns(network, encoded)[:, 0, :, encoded.positions.queries[column]][..., keys].mean(0)
     return by_head[(by_head.amin(-1) / by_head.amax(-1)).argmin()].tolist()
-
-
-def _patched_from_twins(
-    network: Network, problems: Sums, twins: list[Sums], column: Int[Tensor, "problem"]
-) -> Iterator[Experiment]:
-    """Paste in a twin's attention output where the wrong digit is written. One twin has the opposite carry."""
-    opens = network.layout.has_usual_shape
-    usable = opens(problems) & opens(twins[0]) & opens(twins[1]) & (column < network.places)
-    if usable.sum() < 2 or Kind.ATTENTION not in network.anatomy.kinds or network.anatomy.layers > _MOST_LAYERS:
-        return
-    column = column[usable]
-    at = (torch.arange(len(column)), column)
-
-    def mended(trial: Trial[Sums]) -> Int[Tensor, "layer problem"]:
-        at_query = torch.arange(trial.encoded.length) == torch.tensor(trial.queries)[column, None]
-        donated = trial.donated(network.anatomy.in_each_layer(Kind.ATTENTION))
-        choices = [trial.choices([Paste(site, donor, at_query)])[at] for site, donor in donated.items()]
-        return (torch.stack(choices) == trial.right[at]).int()
-
-    same, opposite = (mended(Trial(network, problems[usable], donors=twin[usable])) for twin in twins)
-    # The layer is chosen on every other problem, and scored on the rest.
-    layer = int((same - opposite)[:, ::2].sum(-1).argmax())
-    with_same, with_opposite = Share.of(same[layer, 1::2]), Share.of(opposite[layer, 1::2])
-    yield Experiment("carry-patched", with_same, with_opposite, about={"layer": layer})

@@ -51,7 +51,7 @@ CAUSES = {
     Cause.UNFINISHED: Entry("its reply stops before the answer", "stops before it has given an answer"),
     Cause.EXCEPTION: Entry("it raises an exception", "raises an exception"),
     Cause.BLIND_SPOT: Entry("it fails on one kind of problem"),
-    Cause.UNEXPLAINED: Entry("no cause was found for its errors"),
+    Cause.UNEXPLAINED: Entry("no main cause was found for its errors"),
     Cause.NONE: Entry("no failure is found", figures=("circuit",)),
 }
 

@@ -10,7 +10,7 @@ from interp.analyses.verdict.measure import noise
 from interp.analyses.verdict.measure.causes import Cause
 from interp.analyses.verdict.measure.explain import NEARLY_ALWAYS, Account, Verdict
 from interp.analyses.verdict.measure.formulas import Formula
-from interp.analyses.verdict.measure.hypothesis import Fault, Finding, NoNumber
+from interp.analyses.verdict.measure.hypothesis import Experiment, Fault, Finding, NoNumber
 from interp.analyses.verdict.measure.noise import Noise
 from interp.analyses.verdict.measure.pairs import WrongPairs
 from interp.analyses.verdict.measure.special import Limit
@@ -35,23 +35,23 @@ def claim(verdict: Verdict, finding: Finding, it: str = "It", most_conditions: i
     data, words, fault, hypothesis = verdict.data, verdict.data.words, finding.fault, finding.hypothesis
     if isinstance(fault, NoNumber) and not (hypothesis and hypothesis.when):
         count = (data.counted & fault.predict(data).hit).sum()
-        return f"{it} {_does(verdict, finding)}, on {count:,} of {counted(int(data.counted.sum()), 'problem')}."
+        return f"{it} {does(verdict, finding)}, on {count:,} of {counted(int(data.counted.sum()), 'problem')}."
     if hypothesis is None:
         return _without_a_formula(verdict, finding, it)
     if isinstance(fault, Noise):
         return _noise(verdict, finding, fault, it)
     if data.may_be_only_failures:
-        return f"In these failures, it {_does(verdict, finding)}."
+        return f"In these failures, it {does(verdict, finding)}."
     said = statement(data, finding, most_conditions)
     if not said.when:
-        sentence = f"{it} {said.how_often} {_does(verdict, finding)}"
+        sentence = f"{it} {said.how_often} {does(verdict, finding)}"
         return f"{sentence}{_for_want_of_a_rule(verdict, finding) if hypothesis.conditions else ''}."
     place, (first, last) = rules.place_of(said.when, words), said.when.get("column", (0, 0))
     is_about_a_column = any(name in data.features.of_a_digit and name not in PLACES for name in said.when)
-    if first < last and is_about_a_column:
+    if is_about_a_column and (first < last or "from_left" in said.when):
         opening = capitalised(rules.in_words(said.when, words))
-        return f"{opening}, it {said.how_often} {_does(verdict, finding, 'that column')}."
-    return f"When {rules.conditions(said.when, words)}, it {said.how_often} {_does(verdict, finding, place)}."
+        return f"{opening}, it {said.how_often} {does(verdict, finding, 'that column')}."
+    return f"When {rules.conditions(said.when, words)}, it {said.how_often} {does(verdict, finding, place)}."
 
 
 def _for_want_of_a_rule(verdict: Verdict, finding: Finding) -> str:
@@ -65,14 +65,14 @@ def _for_want_of_a_rule(verdict: Verdict, finding: Finding) -> str:
     return f"{as_in}. No short rule was found for when it does{best}"
 
 
-def _does(verdict: Verdict, finding: Finding, where: str = "") -> str:
+def does(verdict: Verdict, finding: Finding, where: str = "") -> str:
     words, when = verdict.data.words, finding.hypothesis.when if finding.hypothesis else {}
     where = where or ("from_left" in when and rules.place_of(when, words)) or words.places(finding.columns)
     match finding.fault:
         case WholeAnswer() as fault:
             return faults.of_a_whole_answer(fault, words)
         case Formula() as fault:
-            return faults.of_a_digit(fault, where, finding.columns[0], verdict.data.digits)
+            return faults.of_a_digit(fault, where, finding.columns, verdict.data.digits)
         case NoNumber() as fault:
             return causes.does(fault.cause, words)
         case WrongPairs(entries):
@@ -83,18 +83,17 @@ def _does(verdict: Verdict, finding: Finding, where: str = "") -> str:
     return f"goes wrong in {where}" if words.arithmetic.has_carries else "goes wrong"
 
 
-def _leaks_without_copying(finding: Finding) -> bool:
-    """A model that copies would mostly write a digit that was forged ahead of it."""
-    forged = finding.experiment("future-forged")
-    return forged is not None and not forged.treated.is_most
+def leaks_without_copying(experiments: Sequence[Experiment]) -> bool:
+    """A model that copies would mostly write a symbol that was forged ahead of it."""
+    return any(each.kind == "future-forged" and not each.treated.is_most for each in experiments)
 
 
 def _without_a_formula(verdict: Verdict, finding: Finding, it: str) -> str:
     words = verdict.data.words
-    if _leaks_without_copying(finding):
+    if leaks_without_copying(finding.experiments):
         return f"{it} {causes.leans_on_the_future(words)}."
-    if does := causes.does(finding.cause, words, words.places(finding.columns)):
-        return f"{it} {does}."
+    if of_its_cause := causes.does(finding.cause, words, words.places(finding.columns)):
+        return f"{it} {of_its_cause}."
     if finding.cause == Cause.PLACE_CONFUSION:
         return _confusion(verdict, [finding], finding.columns[0])
     if finding.cause == Cause.BLIND_SPOT and verdict.limit:
@@ -162,7 +161,7 @@ def of_an_account(verdict: Verdict, account: Account, it: str = "It") -> str:
     least = max(1, _WORTH_TELLING * account.share.hits)
     if told := [fault for fault, count in errors.most_common(_MOST_OTHER_FORMS) if count >= least]:
         largest = [next(other for other in others if other.fault == fault) for fault in told]
-        text += f" At other times it {', or '.join(dict.fromkeys(_does(verdict, other) for other in largest))}."
+        text += f" At other times it {', or '.join(dict.fromkeys(does(verdict, other) for other in largest))}."
     if account.cause == Cause.PLACE_CONFUSION and main.hypothesis and not _casts_out_nines(verdict, main):
         text += f" {_confusion(verdict, account.findings, main.columns[0])}"
     return text
@@ -224,25 +223,22 @@ def all_problems(census: Census) -> str:
     return f"all {census.problems:,} problems"
 
 
-def gist(verdict: Verdict) -> str:
-    """What it does, in few enough words that several seeds can be said to do the same."""
-    words = verdict.data.words
+def gists(verdict: Verdict) -> tuple[str, str]:
+    """What it does, in few enough words that several seeds can be said to do the same; and what follows from that."""
+    words, main = verdict.data.words, verdict.accounts[0].findings[0] if verdict.accounts else None
+    gist = of_its_cause = causes.gist(verdict.cause, words)
     if verdict.cause == Cause.NONE:
-        return _without_a_failure(verdict)
-    main = verdict.accounts[0].findings[0] if verdict.accounts else None
-    if main and verdict.seen.accuracy.value >= NEARLY_ALWAYS:
-        return f"it {words.solve}s correctly, apart from rare slips"
-    if main and _casts_out_nines(verdict, main):
-        return "it picks one digit by casting out nines"
-    if verdict.accounts and verdict.accounts[0].amount:
-        if words.subtracts:
-            return "it is unsure whether to borrow when a column's digits are about equal"
-        return f"it is unsure whether to carry when a column sums to about {words.arithmetic.base}"
-    if main and verdict.cause == Cause.UNEXPLAINED and len(verdict.accounts) > 1:
-        return "no one cause was found for its errors"
-    if main and _leaks_without_copying(main):
-        return f"it {causes.leans_on_the_future(words)}"
-    return causes.gist(verdict.cause, words)
+        gist = _without_a_failure(verdict)
+    elif main and verdict.seen.accuracy.value >= NEARLY_ALWAYS:
+        gist = f"it {words.solve}s correctly, apart from rare slips"
+    elif main and _casts_out_nines(verdict, main):
+        return "it picks one digit by casting out nines", of_its_cause
+    elif main and verdict.accounts[0].amount:
+        when = "'s digits are about equal" if words.subtracts else f" sums to about {words.arithmetic.base}"
+        return f"it is unsure whether to {words.carry} when a column{when}", of_its_cause
+    elif main and leaks_without_copying(main.experiments):
+        gist = f"it {causes.leans_on_the_future(words)}"
+    return gist, gist
 
 
 def headline(verdict: Verdict) -> str:

@@ -11,32 +11,22 @@ from interp.analyses.verdict.measure.statements import Amount, is_denied
 from interp.analyses.verdict.show import causes, claims, rules
 from interp.results.phrases import percent
 from interp.stats import Share, exceeds
-from interp.task.arithmetic.rules import DECIMAL
 from interp.task.arithmetic.words import ArithmeticWords
-from interp.task.words import joined
+from interp.task.words import Words, joined
 
 _EXPERIMENTS = {
     "carry-turned": (
         "To test whether the {words.carry} is to blame, we change one digit to its right so that it goes the other "
         "way. Then {treated} of these errors remain. If we change the other digits instead, {control} do."
     ),
-    "carry-plain": (
-        "When we make the same {words.carry} obvious, with {obvious} in the column below, "
-        "{treated} of these errors remain."
-    ),
-    "carry-patched": (
-        "When we patch in layer {layer}'s attention output from a {words.problem} with the same {words.carry} made "
-        "obvious, {treated} of these errors are mended. From a {words.problem} with the opposite {words.carry}, "
-        "{control} are."
-    ),
     "term-changed": (
-        "We take {words.problem}s on which it made this error, and change {digit}. Where this fault would then give "
-        "another wrong {words.symbol}, it writes that one {treated} of the time. It stays as far off as it was "
+        "We take {words.problem}s on which it made this error, and change {digit}, so that the fault predicts a new "
+        "wrong {words.symbol}. It writes that {words.symbol} {treated} of the time, and stays off by the old amount "
         "{control} of the time."
     ),
     "prefix-forged": (
-        "When we replace {digit}, which it has written, with a wrong digit, it follows that rule {treated} of the "
-        "time. It writes the right digit in {column}, as {words.solve}ing would, {control} of the time."
+        "When we replace {digit}, which it has written, with a wrong digit, it writes what the fault then predicts "
+        "{treated} of the time. It writes the right digit in {column} {control} of the time."
     ),
     "swapped": (
         "When we swap {digits}, it writes the same wrong digit in {column} {treated} of the time. "
@@ -47,8 +37,8 @@ _EXPERIMENTS = {
         "and on {control} of those that do not fit."
     ),
     "shuffled": (
-        "Another {words.problem} of the same {words.symbol}s gets the same answer {treated} of the time. "
-        "An unrelated {words.problem} does {control} of the time."
+        "Another {words.problem} with the same {words.symbol}s, in another order, gets the same answer {treated} of "
+        "the time. An unrelated {words.problem} does {control} of the time."
     ),
     "training-set": (
         "It gets {treated} of its own training problems right, and {control} of others that were drawn in the same way."
@@ -73,12 +63,12 @@ _EXPERIMENTS = {
     ),
 }
 # These back a claim if the treated share is below the control's, and the others if it is above.
-_EXPECTED_TO_FALL = ("carry-turned", "carry-plain", "future-blocked", "column-right", "column-follows", "column-probe")
+_EXPECTED_TO_FALL = ("carry-turned", "future-blocked", "column-right", "column-follows", "column-probe")
 _ANY_NUMBER = 100  # of conditions. The evidence tells even a long rule.
 _DECISIONS = {Outcome.SUPPORTS: "supports", Outcome.VETOES: "contradicts", Outcome.UNDECIDED: "–"}
 
 
-def experiment_sentence(experiment: Experiment, words: ArithmeticWords) -> str:
+def experiment_sentence(experiment: Experiment, words: Words) -> str:
     about = experiment.about
     column = about.get("column", 0)
     return _EXPERIMENTS[experiment.kind].format(
@@ -89,8 +79,6 @@ def experiment_sentence(experiment: Experiment, words: ArithmeticWords) -> str:
         control_column=words.at(about.get("control_column", 0)),
         digit=words.label(about["digit"]) if "digit" in about else None,
         digits=joined([words.label(digit) for digit in about.get("digits", ())]),
-        layer=about.get("layer"),
-        obvious="8 + 7 or 1 + 2" if words.arithmetic == DECIMAL else "digits that leave no doubt",
     )
 
 
@@ -110,15 +98,11 @@ def prediction_sentence(verdict: Verdict, finding: Finding, with_its_rule: bool 
     words, score = verdict.data.words, next((score for score in verdict.scores if score.finding is finding), None)
     if not with_its_rule and finding.hypothesis and finding.hypothesis.conditions:
         return None
-    if finding.fault.reads_its_answer and finding.rate and finding.rate.total:
+    is_told_by_its_rate = finding.fault.reads_its_answer or isinstance(finding.fault, WrongPairs)
+    if is_told_by_its_rate and finding.rate and finding.rate.total:
         return (
-            "On problems that were not used to find it, where this formula and the right digit differ, "
-            f"it follows the formula {percent(finding.rate.value)} of the time."
-        )
-    if isinstance(finding.fault, WrongPairs) and finding.rate and finding.rate.total:
-        return (
-            f"On problems that were not used to find them, it makes the same slips with these pairs "
-            f"{percent(finding.rate.value)} of the time."
+            f"On problems that were not used to find it, where this fault predicts a wrong {words.symbol}, the model "
+            f"writes that {words.symbol} {percent(finding.rate.value)} of the time."
         )
     if finding.rule and (score is None or finding.cause == Cause.BLIND_SPOT):
         return rules.rates(finding.rule, words)
@@ -162,14 +146,12 @@ def paragraph(verdict: Verdict, finding: Finding) -> str:
     return " ".join(filter(None, sentences))
 
 
-def veto(finding: Finding, words: ArithmeticWords) -> str:
-    reason = next(experiment for experiment in finding.experiments if experiment.vetoes)
-    looked = causes.name(finding.cause, words)
+def veto(verdict: Verdict, finding: Finding) -> str:
+    words, reason = verdict.data.words, next(experiment for experiment in finding.experiments if experiment.vetoes)
+    looked = f"it {claims.does(verdict, finding)}" if finding.hypothesis else causes.gist(finding.cause, words)
     if finding.rule and reason.kind == "built":
-        looked += f" {rules.in_words(finding.rule.when, words)}"
-    return (
-        f"Some errors looked like {looked}, but an intervention on them says no. {experiment_sentence(reason, words)}"
-    )
+        looked += f", {rules.in_words(finding.rule.when, words)}"
+    return f"It looked as if {looked}, but an intervention says no. {experiment_sentence(reason, words)}"
 
 
 def _share_data(share: Share) -> dict[str, Any]:

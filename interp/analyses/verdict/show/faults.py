@@ -139,10 +139,10 @@ def casts_out_nines(formula: Formula, column: int, digits: int) -> bool:
     return is_decimal_mod_9 and terms(formula, column, digits) == checksum
 
 
-def of_a_digit(formula: Formula, where: str, column: int, digits: int) -> str:
-    """`where` names the digits that it is about, and `column` is the worst of them."""
+def of_a_digit(formula: Formula, where: str, columns: Sequence[int], digits: int) -> str:
+    """`where` names the digits that it is about. A formula is written out for the first of their `columns`."""
     words, (dropped, spurious) = words_of(formula.arithmetic), carry_formulas(formula.arithmetic)
-    has_columns = formula.arithmetic.has_carries
+    has_columns, (column, *others) = formula.arithmetic.has_carries, columns
     if formula == dropped and has_columns:
         return f"drops the {words.carry_into(where)}"
     if formula == spurious and has_columns:
@@ -155,11 +155,12 @@ def of_a_digit(formula: Formula, where: str, column: int, digits: int) -> str:
         return f"writes {formula.constant} in {where}" if has_columns else f"answers {formula.constant}"
     if casts_out_nines(formula, column, digits):
         return f'does not add {where}, but picks a digit so that the digit sums agree mod 9 ("casting out nines")'
-    plainly = _beside_the_right_formula(formula, where, column, digits)
-    return plainly or f"writes {words.at(column)} as {written_out(formula, column, digits)}"
+    plainly = _beside_the_right_formula(formula, column, digits)
+    likewise = f" (and likewise in {words.places(others)})" if others else ""
+    return (plainly or f"writes {words.at(column)} as {written_out(formula, column, digits)}") + likewise
 
 
-def _beside_the_right_formula(formula: Formula, where: str, column: int, digits: int) -> str | None:
+def _beside_the_right_formula(formula: Formula, column: int, digits: int) -> str | None:
     """How it differs from adding in columns, if that takes few words."""
     arithmetic, words = formula.arithmetic, words_of(formula.arithmetic)
     if formula.constant or formula.modulus != arithmetic.base or arithmetic.operation != "add":
@@ -172,7 +173,7 @@ def _beside_the_right_formula(formula: Formula, where: str, column: int, digits:
         return "the carry" if term == CARRY else words.label(term.at(column))
 
     if own == right | {CARRY: -1}:
-        return f"subtracts the carry into {where}, where it should add it"
+        return f"subtracts the carry into {here}, where it should add it"
     if set(own.values()) != {1}:
         return None
     if len(gained) == 1 and gained[0].name == "starts" and set(lost) <= {CARRY}:

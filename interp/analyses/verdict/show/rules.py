@@ -1,7 +1,6 @@
 """Rules in plain words."""
 
 import math
-from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -162,9 +161,9 @@ def place_of(when: When, words: ArithmeticWords) -> str:
     if high == 0:
         digit = "a leading zero"
     elif low == 0:
-        digit = f"a digit up to the {_ordinal(high)} from the left"
+        digit = f"a digit up to the answer's {_ordinal(high)} from the left"
     else:
-        digit = f"the {' to '.join(map(_ordinal, sorted({low, high})))} digit from the left"
+        digit = f"the answer's {' to '.join(map(_ordinal, sorted({low, high})))} digit from the left"
     return f"{digit} in {column}" if column else digit
 
 
@@ -185,12 +184,6 @@ def rates(rule: Rule, words: ArithmeticWords) -> str | None:
         f"On problems that were not used to find this rule, {percent(rule.rate.value)} of the {things} that meet it "
         f"are wrong, and {percent(rule.rate_elsewhere.value)} of the others."
     )
-
-
-def where_errors_gather(findings: Sequence[Finding], words: ArithmeticWords) -> Iterator[str]:
-    for rule in (finding.rule for finding in findings if finding.rule):
-        if rule.rate.total and (sentence := rates(rule, words)) and (which := in_words(rule.when, words)):
-            yield f"Errors gather {which}. {sentence}"
 
 
 def when_data(when: When) -> dict[str, list[int]]:

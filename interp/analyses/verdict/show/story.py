@@ -28,6 +28,7 @@ _MOST_WORDS = 178  # of a short verdict and its terms, which leaves room under 2
 class Story:
     headline: str  # what it does instead
     gist: str  # the same, in few enough words that several seeds can be said to do the same
+    wider_gist: str  # that of its cause, if its own is a special case of that
     claim: str  # how often it is right, and then the headline
     example: WorkedSum | None
     short: list[str]  # the best evidence, which follows the example
@@ -42,7 +43,7 @@ def story(verdict: Verdict, context: Context) -> Story:
     named = f"The verdict is {causes.name(verdict.cause, words)}. Its accuracy is {phrases.with_interval(accuracy)}."
     return Story(
         headline,
-        claims.gist(verdict),
+        *claims.gists(verdict),
         claim=" ".join([score, *beyond_the_sample(verdict), headline]),
         example=verdict.example[1] if verdict.example else None,
         short=[*claims.checksum_example(verdict), *_best_evidence(verdict, context)] if verdict.accounts else [],
@@ -133,7 +134,7 @@ def _by_importance(verdict: Verdict, context: Context) -> Iterator[str]:
     yield from _rescue(verdict, context)
     yield from experiments[:1]
     if verdict.cause == Cause.UNEXPLAINED and verdict.vetoed:
-        yield evidence.veto(verdict.vetoed[0], words)
+        yield evidence.veto(verdict, verdict.vetoed[0])
     rare = verdict.searched is not None
     for account in others:
         if account.share.value >= _WORTH_A_SENTENCE or (rare and account.findings[0].supported):
@@ -185,7 +186,7 @@ def all_evidence(verdict: Verdict, context: Context) -> list[str]:
             f"Together, the formulas give the {given} in {percent(reproduces)} "
             f"of {errors_tested:,} unseen wrong answers."
         )
-    lines += dict.fromkeys(evidence.veto(finding, words) for finding in verdict.vetoed)
+    lines += dict.fromkeys(evidence.veto(verdict, finding) for finding in verdict.vetoed)
     if verdict.counterexamples and verdict.counterexamples[0] != (verdict.example and verdict.example[0]):
         wrong = verdict.counterexamples[0]
         a, b, truth, said = wrong.written()

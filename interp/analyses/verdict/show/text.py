@@ -11,7 +11,8 @@ from interp.analyses.verdict.measure.context import Context
 from interp.analyses.verdict.measure.explain import NEARLY_ALWAYS
 from interp.analyses.verdict.measure.hypothesis import Experiment
 from interp.analyses.verdict.measure.text import Rule, TextVerdict
-from interp.analyses.verdict.show import causes
+from interp.analyses.verdict.show import causes, claims
+from interp.analyses.verdict.show.evidence import experiment_sentence
 from interp.analyses.verdict.show.story import Story
 from interp.results import phrases
 from interp.results.phrases import counted, percent, share_of
@@ -19,18 +20,6 @@ from interp.results.result import Result
 from interp.results.section import Section, Table
 from interp.task.words import joined
 
-# Each is given the share that was treated, and then the control's.
-_EXPERIMENTS = {
-    "future-shown": "Shown the whole right answer, as in training, it mends its first wrong token in {} failures.",
-    "future-forged": (
-        "When we forge that token before it is due, it writes the forgery in {} failures, and the right token in {}."
-    ),
-    "training-set": "It is right on {} problems that it was trained on, and on {} of others.",
-    "shuffled": (
-        "When we shuffle the inputs so that the right answer changes, its own stays the same in {} failures. Two "
-        "unrelated prompts get the same answer {} of the time."
-    ),
-}
 _FIGURES = {Cause.FUTURE_LEAK: ("attention",), Cause.MEMORISED: ("accuracy",), Cause.NONE: ("circuit",)}
 _MOST_VALUES_LISTED = 6
 
@@ -69,11 +58,14 @@ def story(verdict: TextVerdict, context: Context) -> Story:
     accuracy, headline, gist = verdict.accuracy, _headline(verdict), causes.gist(verdict.cause, verdict.network.words)
     if verdict.failures and accuracy.value >= NEARLY_ALWAYS:
         gist = "it fails only on rare problems"
+    elif verdict.cause == Cause.FUTURE_LEAK and claims.leaks_without_copying(verdict.experiments):
+        gist = f"it {causes.leans_on_the_future(verdict.network.words)}"
     elif verdict.census and not verdict.failures:
         gist = f"it gets all {verdict.tried:,} problems right"
     return Story(
         headline,
         gist,
+        wider_gist=gist,
         claim=f"In a test on {accuracy.total:,} problems, this run gets {percent(accuracy.value)} right. {headline}",
         example=None,
         short=list(_findings(verdict, context)),
@@ -93,8 +85,7 @@ def _headline(verdict: TextVerdict) -> str:
         return f"It fails {verdict.failures:,} of {which}, and no cause was shown."
     if verdict.rule:
         return f"Most of its failures come when {_conditions(verdict, verdict.rule)}."
-    forged = next((each.treated for each in verdict.experiments if each.kind == "future-forged"), None)
-    if verdict.cause == Cause.FUTURE_LEAK and forged and not forged.is_most:
+    if verdict.cause == Cause.FUTURE_LEAK and claims.leaks_without_copying(verdict.experiments):
         return f"Where it fails, it {causes.leans_on_the_future(verdict.network.words)}."
     if verdict.cause == Cause.FUTURE_LEAK and verdict.accuracy.value > 0.5:
         return "Where it fails, it has learned to copy a token from the true answer, which only training shows it."
@@ -109,10 +100,11 @@ def _findings(verdict: TextVerdict, context: Context) -> Iterator[str]:
             yield f"For {prompt} it writes the right answer, {right}, but does not stop there."
         else:
             yield f"For {prompt} it says {said or 'nothing'}, and the right answer is {right or 'empty'}."
-    yield from (_sentence(experiment) for experiment in verdict.experiments if experiment.supports)
+    yield from (_sentence(verdict, experiment) for experiment in verdict.experiments if experiment.supports)
     if rule := verdict.rule:
+        problems = "problems" if verdict.is_given else "fresh problems"
         yield (
-            f"It fails {share_of(rule.rate)} problems where {_conditions(verdict, rule)}, and "
+            f"It fails {share_of(rule.rate)} {problems} where {_conditions(verdict, rule)}, and "
             f"{percent(rule.rate_elsewhere.value)} of the others."
         )
     if context.trend and context.still_improving and verdict.cause in (Cause.UNEXPLAINED, Cause.BLIND_SPOT):
@@ -120,7 +112,8 @@ def _findings(verdict: TextVerdict, context: Context) -> Iterator[str]:
 
 
 def _evidence(verdict: TextVerdict, context: Context) -> list[str]:
-    sentences = [f"Its accuracy is {phrases.with_interval(verdict.accuracy)}.", *map(_sentence, verdict.experiments)]
+    sentences = [f"Its accuracy is {phrases.with_interval(verdict.accuracy)}."]
+    sentences += [_sentence(verdict, experiment) for experiment in verdict.experiments]
     if verdict.rule:
         covers, which = share_of(verdict.rule.covers), _conditions(verdict, verdict.rule)
         sentences.append(f"Of the failures that were not used to find the rule, {covers} come when {which}.")
@@ -132,8 +125,9 @@ def _evidence(verdict: TextVerdict, context: Context) -> list[str]:
     return sentences + ([trend_sentence(context.trend)] if context.trend else [])
 
 
-def _sentence(experiment: Experiment) -> str:
-    return _EXPERIMENTS[experiment.kind].format(share_of(experiment.treated), percent(experiment.control.value))
+def _sentence(verdict: TextVerdict, experiment: Experiment) -> str:
+    sample = "" if experiment.kind == "training-set" else f"We try {experiment.treated.total:,} of its failures. "
+    return sample + experiment_sentence(experiment, verdict.network.words)
 
 
 def _conditions(verdict: TextVerdict, rule: Rule) -> str:

@@ -44,8 +44,6 @@ def show(verdict: Verdict, context: Context, with_evidence: bool = False) -> Res
     if located := story.where_it_goes_wrong(verdict, context):
         charts = where.charts(context.sites, words)
         sections.append(Section("where", "The part at fault", located if with_evidence else (), located, charts=charts))
-    if gathered := list(rules.where_errors_gather(verdict.with_rules, words)):
-        sections.append(Section("rules", "Where errors gather", gathered if with_evidence else (), gathered))
     return Result(f"Verdict on {verdict.seen.subject.name}", sections, data, words)
 
 
@@ -68,8 +66,7 @@ def _tables(verdict: Verdict, accounts: list[dict[str, Any]], with_evidence: boo
     shares = pd.DataFrame(accounts, columns=["cause", "errors", "share", "low", "high", "columns", "depths"])
     tests = [row for finding in (*verdict.findings, *verdict.vetoed) for row in evidence.rows(verdict, finding)]
     names = {cause.value: causes.name(cause, words) for cause in Cause}
-    names |= {f"carry {test}": f"{words.carry} {test}" for test in ("turned", "plain", "patched")}
-    names |= {"gives the wrong digit": f"gives the wrong {words.symbol}"}
+    names |= {"carry turned": f"{words.carry} turned", "gives the wrong digit": f"gives the wrong {words.symbol}"}
     if not words.arithmetic.has_carries:
         shares = shares.drop(columns=["columns", "depths"])
     use: Literal["answer", "evidence"] = "answer" if with_evidence else "evidence"

@@ -40,7 +40,7 @@ def in_brief(context: Context, columns: Sequence[int], words: ArithmeticWords) -
         extra = "passes on more than is needed"
         if intruder:
             extra = f"also passes on {digits_in_words(intruder.digits, words)}"
-        needed = "what is needed"
+        needed = joined(list(map(words.label, _let_through(location))))
         if worst.column and len(location.cleaning.groups) > 1:
             needed = f"the digits of {place} and the true {words.carry}, as a yes or no"
         yield (
