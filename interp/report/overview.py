@@ -191,7 +191,7 @@ def _findings_table(summaries: Sequence[CellSummary]) -> pd.DataFrame:
             {
                 "variant": summary.cell.label,
                 "accuracy": percents(row["free_running"] for row in summary.finished) if summary.finished else "–",
-                "what it does": f"{gist} ({seeds} of {len(summary.outcomes)} seeds)",
+                "what it does": f"on {seeds} of {len(summary.outcomes)} seeds, {gist}",
                 "prediction": ", ".join(judged.outcome for judged in summary.predictions()) or "–",
             }
         )

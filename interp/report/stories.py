@@ -104,8 +104,8 @@ def gists(summary: CellSummary) -> dict[str, int]:
     told = {}
     for runs in summary.alike:
         own, wider = Counter(run.gist for run in runs), runs[0].wider_gist
-        special = "; ".join(f"on {count} of those, {gist}" for gist, count in own.items() if gist != wider)
-        told[runs[0].gist if len(own) == 1 else f"{wider} ({special})"] = len(runs)
+        special = "; ".join(f"on {count} of the seeds, {gist}" for gist, count in own.items() if gist != wider)
+        told[runs[0].gist if len(own) == 1 else f"{wider}; {special}"] = len(runs)
     stages = Counter(outcome.row["stopped_at"] for outcome in summary.outcomes)
     return told | {SETBACKS[stage]: count for stage, count in stages.most_common() if stage}
 
@@ -131,8 +131,9 @@ def _sentences(summary: CellSummary) -> Iterator[str]:
     if withheld := summary.values("on_withheld"):
         yield f"Of the problems that were withheld, it gets {percents(withheld)}."
     yield from (f"On {_on(count, summary)}, {gist}." for gist, count in gists(summary).items())
-    if improving := sum(bool(run["still_improving"]) and run["free_running"] < LEARNED for run in runs):
-        yield f"On {_on(improving, summary)} it was still improving, so more training might help."
+    improving = [run["free_running"] for run in runs if run["still_improving"]]
+    if min(improving, default=1) < LEARNED:
+        yield f"On {_on(len(improving), summary)} it was still improving, so more training might help."
     yield from forging(summary)
     if longer := _lengths(summary):
         yield f"{capitalised(longer)}."

@@ -47,10 +47,10 @@ def sentences(result):
 def test_twins_and_the_summary_tell_distance_from_a_sum_near_ten():
     far = interp.carry_breakdown(drops_beyond(1, 4), digits=4, problems=3000)
     assert [row["twins"] for row in far.by_depth] == [None, 1, 1, 1, 1]
-    assert "wrong 100% of the time if its carry came through a 9, and 0% if" in sentences(far)
+    assert "wrong 100% of the time if its carry came through a 9, and on average 0% if" in sentences(far)
     assert "if the column below sums to" not in sentences(far)
     near = interp.carry_breakdown(by_column(4, column_sum, lambda total, x, y: total > 10), digits=4, problems=3000)
-    assert "if the column below sums to 7, 8, 10 or 11, and 0% if" in sentences(near)
+    assert "if the column below sums to 7, 8, 10 or 11, and on average 0% if" in sentences(near)
     assert "came through a 9" not in sentences(near)
 
 

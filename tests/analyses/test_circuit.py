@@ -207,7 +207,7 @@ def test_a_report_says_which_of_the_baselines_steps_a_run_lacks():
     assert set(baseline["steps"]) == {"sum0", "sum1", "kind1", "carry1", "carry2", "s0", "s1", "s2"}
     variant = baseline | {"steps": {key: label for key, label in baseline["steps"].items() if key != "carry2"}}
     assert beside_baseline(variant, baseline)[2:] == ["Only in the baseline was a part found that works out carry2."]
-    assert "could not be read whole" in beside_baseline(variant | {"is_whole": False}, baseline)[2]
+    assert "are not shown to be all" in beside_baseline(variant | {"is_whole": False}, baseline)[2]
 
 
 def test_a_model_with_too_many_parts_is_refused_before_any_work(tmp_path):

@@ -158,7 +158,7 @@ def test_a_breakdown_contrasts_only_rates_that_differ(measured, shares):
     real, (near, clear, far, new), by_depth = measured["breakdown"], shares[:4], shares[4:]
     table = with_shares(real.by_depth, by_depth)
     text = said(breakdown.show(replace(real, near_the_edge=(near, clear), from_afar=(far, new), by_depth=table)))
-    assert all(hard > easy for hard, easy in numbers("is wrong % of the time if [^%]*?, and % if", text))
+    assert all(hard > easy for hard, easy in numbers("is wrong % of the time if [^%]*?, and on average % if", text))
     if "Accuracy is lowest" in text:
         assert min(share.high for share in by_depth) < max(share.low for share in by_depth)
 

@@ -96,18 +96,17 @@ def test_steps_to_99_are_given_only_if_most_seeds_end_there(summaries):
 def test_a_story_counts_its_seeds_and_calls_none_right_that_is_not(summaries):
     for summary, story in told(summaries):
         text, gist = story["paragraphs"][0]["text"], story["bars"][0]["gist"]
-        for seeds, cause in re.findall(r"[Oo]n ([^,.]*), it is ([a-z-]+)(?:\.|$| \()", f"{text} {gist}"):
+        for seeds, cause in re.findall(r"[Oo]n ([^,.]*), it is ([a-z-]+)(?:\.|$|;)", f"{text} {gist}"):
             assert count_in(seeds) == summary.values("cause").count(cause)
         wavering = sum(run.gist == "it wavers" for run in summary.outcomes)
-        for among, alone in re.findall(r"on (\d) of those, it wavers|On ([^,.]*), it wavers", text):
+        for among, alone in re.findall(r"on (\d) of the seeds, it wavers|On ([^,.]*), it wavers", text):
             assert wavering == (int(among) if among else count_in(alone))
         assert ("it wavers" in text) == bool(wavering)
         if "almost always right" in gist:
             assert all(score and score >= 0.999 for score in scores(summary))
-        improving = sum(row["still_improving"] and row["free_running"] < 0.99 for row in summary.finished)
-        assert [count_in(each) for each in re.findall(r"On ([^,.]*) it was still", text)] == [improving] * (
-            improving > 0
-        )
+        improving = [row["free_running"] for row in summary.finished if row["still_improving"]]
+        counts = [count_in(each) for each in re.findall(r"On ([^,.]*) it was still", text)]
+        assert counts == [len(improving)] * any(score < 0.99 for score in improving)
 
 
 @given(studies(PLAN))

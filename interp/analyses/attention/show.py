@@ -123,7 +123,7 @@ def _lining_up(attention: Attention) -> Iterator[str]:
         )
     best = best[~has_no_choice]
     even = best["uniform"].max()  # One bar serves all places, so that none that fails has more than one that passes.
-    picks_out = best["mass"] >= even + _PICKS_OUT * (1 - even)
+    picks_out = best["mass"] >= (needed := even + _PICKS_OUT * (1 - even))
     lined_up, missed = best[picks_out], best[~picks_out]
     if _has_one_place(attention):
         does_it, moment, inputs = f"picks out the {words.sources}", "the answer", "them"
@@ -146,7 +146,8 @@ def _lining_up(attention: Attention) -> Iterator[str]:
         lacking = does_it if is_everywhere else f"lines up {words.places(missed[words.place_key])}"
         yield (
             f"No head {lacking}. The best gives the {words.sources} that are needed {percents(missed['mass'])} of its "
-            f"attention, and looking at every token equally would give {percents(missed['uniform'])}."
+            f"attention. Looking at every token equally would give {percents(missed['uniform'])}, and it takes "
+            f"{percent(needed)} to count."
         )
     if unscored:
         yield f"Alignment is not scored for {words.places(unscored)}, since no few fixed inputs decide the token there."

@@ -154,7 +154,7 @@ def _column_sentences(breakdown: Breakdown, words: ArithmeticWords) -> Iterator[
         if hard.low > _TIMES_AS_OFTEN * easy.high:
             yield (
                 f"Over all columns, a digit is wrong {percent(hard.value)} of the time if {when_hard}, and "
-                f"{percent(easy.value)} if {when_easy}."
+                f"on average {percent(easy.value)} if {when_easy}."
             )
 
 
@@ -162,7 +162,8 @@ def _near_or_clear(words: ArithmeticWords) -> tuple[str, str]:
     if words.subtracts:
         return f"the digits of the column below differ by 1 or {NEAR}", f"they differ by {CLEAR} or more"
     sums = [str(words.arithmetic.passing_sum + step) for step in range(-NEAR, NEAR + 1) if step]
-    return f"the column below sums to {joined(sums, 'or')}", f"that is far from {words.arithmetic.base}"
+    clear = f"its sum is {CLEAR} or more away from {words.arithmetic.passing_sum}"
+    return f"the column below sums to {joined(sums, 'or')}", clear
 
 
 def _far_or_new(words: ArithmeticWords) -> tuple[str, str]:

@@ -57,6 +57,7 @@ def outline(circuit: Circuit) -> Outline:
     tokens, words, found = circuit.positions.roles, circuit.task.words, circuit.steps
     links = {f"{node.site.layer} {tokens[node.position]} {tokens[key]}" for node in circuit.nodes for key in node.reads}
     variables = [variable for step in (found.main_steps if found else []) for variable in step.worked_out]
+    variables += [line.variable for line in (circuit.program.lines if circuit.program else []) if not line.is_a_copy]
     steps = {words.key(variable): words.label(variable) for variable in variables}
     kind = algorithm(circuit.program) if circuit.program else None
     return Outline(links=sorted(links), steps=steps, is_whole=bool(found and found.is_whole), algorithm=kind)

@@ -28,7 +28,7 @@ def trend_sentence(trend: Trend) -> str:
         f"{trend.first_step:,} and {trend.last_step:,}."
     )
     if trend.improving:
-        return f"It was still improving late in training, so it may only be slow to learn. {change}"
+        return f"It was still improving late in training, so more training might help. {change}"
     if trend.loss_before - trend.loss_after > _FLAT * trend.loss_before:
         return change
     return f"Its loss had levelled off before training was wound down. {change}"

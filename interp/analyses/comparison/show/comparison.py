@@ -137,7 +137,7 @@ def _main_difference(sides: Sequence[Side], words: Words) -> str:
 
 
 def _not_read_whole(name: str) -> str:
-    return f"The circuit of {name} could not be read whole, so it may have steps that were not seen."
+    return f"The steps that were found in {name} are not shown to be all that it has."
 
 
 def _links_sentence(links: Share) -> str:

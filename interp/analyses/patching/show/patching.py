@@ -113,7 +113,7 @@ def _findings(network: Network, patching: Patching, pairs: PairsInWords, top: pd
         )
     interval = f" (95% interval {top['low']:.2f} to {top['high']:.2f})" if patching.pairs > 1 else ""
     details.append(
-        f"That copy moves the logits {top['effect']:.2f} of the way from one {words.problem}'s to the "
+        f"Copying {part} moves the logits {top['effect']:.2f} of the way from one {words.problem}'s to the "
         f"other's{interval}."
     )
     return summary + by_token(network), details

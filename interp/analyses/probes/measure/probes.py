@@ -195,15 +195,16 @@ def score_at(
 
 
 def _score_position(network: Network, problems: Problems, sites: Sequence[Site]) -> Iterator[Row]:
-    """Each problem is read at one of its inputs, so its raw token and its random label come from that input."""
+    """Each problem is read at one of its inputs. Random labels for that input's values would be read off its embedding
+    every time, so here they are dealt out among the problems.
+    """
     trained, labels = _position_sample(network, problems, sites)
     untrained, _ = _position_sample(network.untrained(), problems, sites)
     positions = network.layout.positions(problems)
-    symbols, control, classes = torch.zeros_like(labels), torch.zeros_like(labels), torch.arange(len(positions.inputs))
+    symbols, control = torch.zeros_like(labels), labels[torch.randperm(len(labels), generator=sampling.generator(0))]
     for label, position in enumerate(positions.inputs):
         variable, rows = positions.held_at(position)[0], labels == label
         symbols[rows] = variable.of(problems[rows]).long()
-        control[rows] = scrambled(network, problems[rows], variable.place, classes, seed=0)
     target = Target(POSITION, None, labels, control)
     return _score([target], trained, untrained, symbols[:, None], network.words.place_key)
 

@@ -79,7 +79,7 @@ class Verdict:
             return []
         amount, main = self.accounts[0].amount, self.accounts[0].findings[0]
         names_its_columns = main.fault.is_formula or main.cause == Cause.UNLEARNED_COLUMN
-        return main.columns if names_its_columns and not amount else main.columns[:1]
+        return [amount.column] if amount else main.columns if names_its_columns else main.columns[:1]
 
     @property
     def outcome(self) -> Outcome:
@@ -136,9 +136,8 @@ def explain(seen: Observation) -> Verdict:
     limit = special.size_limit(data)
     findings = _with_the_rest(data, findings, limit)
     accounts = _accounts(data, findings)
-    leading = accounts[0].findings[0]
-    smallest = rare_failures.counterexamples(data, leading.rows)
-    example = _example(data, leading)
+    smallest = rare_failures.counterexamples(data, accounts[0].findings[0].rows)
+    example = _example(data, accounts[0])
     return Verdict(seen, data, searched, taken, findings, vetoed, accounts, limit, example, smallest)
 
 
@@ -248,15 +247,18 @@ def _accounts(data: AnswerTable, findings: list[Finding]) -> list[Account]:
         forms.sort(key=lambda f: not (f.hypothesis and f.rows.any() and cause != Cause.UNEXPLAINED))
         rows = _errors_of(data, forms)
         if rows[counted].any() or (rows.any() and forms[0].supported):
-            depths, amount = sorted(set(data.marks.rows["depth"][rows])), statements.amount(data, forms[0])
+            depths, amount = sorted(set(data.marks.rows["depth"][rows])), statements.amount(data, forms)
             accounts.append(Account(cause, Share.of(rows[counted]), depths, forms, amount))
     return sorted(accounts, key=lambda account: -account.share.hits)
 
 
-def _example(data: AnswerTable, finding: Finding) -> tuple[Sum, WorkedSum]:
-    """One of the finding's own errors, in its worst column, and with few other wrong digits."""
-    cells = finding.cells
-    for preferred in (data.natural[data.row], data.column == (finding.columns or [0])[0]):
+def _example(data: AnswerTable, account: Account) -> tuple[Sum, WorkedSum]:
+    """One of the errors that the headline is about, in their worst column, and with few other wrong digits."""
+    cells, column = account.findings[0].cells, (account.findings[0].columns or [0])[0]
+    if account.amount:
+        cells = np.concatenate([finding.cells for finding in account.findings if finding.fault.is_plain_carry])
+        column = account.amount.column
+    for preferred in (data.natural[data.row], data.column == column):
         cells = cells[preferred[cells]] if preferred[cells].any() else cells
     wrong_digits = np.bincount(data.row, data.wrong_digit)[data.row[cells]]
     cell = cells[np.argmax(wrong_digits <= np.median(wrong_digits))]

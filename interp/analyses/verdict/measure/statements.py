@@ -3,7 +3,7 @@
 Each is measured on the very problems that the sentence describes, and a part whose condition fails is left out.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,11 +95,12 @@ class Amount:
         return next((cls(column, right, *pair) for pair in pairs if exceeds(right[pair[1]], right[pair[0]])), None)
 
 
-def amount(data: AnswerTable, finding: Finding) -> Amount | None:
-    """In the finding's worst column. A digit counts if it is right or has only the wrong carry, after no error."""
-    if not finding.fault.is_plain_carry or data.may_be_only_failures:
+def amount(data: AnswerTable, findings: Sequence[Finding]) -> Amount | None:
+    """In the worst column of one cause's findings. A digit counts if it is right or has only the wrong carry."""
+    if not findings[0].fault.is_plain_carry or data.may_be_only_failures:
         return None
-    column = finding.columns[0]
+    blamed = np.concatenate([finding.cells for finding in findings])
+    column = int(np.bincount(data.column[blamed], data.counted[data.row[blamed]]).argmax())
     is_only_the_carry = (data.history == 0) & ((data.slip == 0) | data.looks_like_a_carry)
     cells = np.flatnonzero((data.column == column) & is_only_the_carry & data.natural[data.row])
     below, is_right = data["sum_below"][cells], ~data.wrong_digit[cells]

@@ -160,8 +160,8 @@ def of_an_account(verdict: Verdict, account: Account, it: str = "It") -> str:
             errors[other.fault] += int(other.rows[verdict.data.counted].sum())
     least = max(1, _WORTH_TELLING * account.share.hits)
     if told := [fault for fault, count in errors.most_common(_MOST_OTHER_FORMS) if count >= least]:
-        largest = [next(other for other in others if other.fault == fault) for fault in told]
-        text += f" At other times it {', or '.join(dict.fromkeys(does(verdict, other) for other in largest))}."
+        forms = [next(other for other in others if other.fault == fault) for fault in told]
+        text += f" At other times it {', or '.join(dict.fromkeys(does(verdict, other) for other in forms))}."
     if account.cause == Cause.PLACE_CONFUSION and main.hypothesis and not _casts_out_nines(verdict, main):
         text += f" {_confusion(verdict, account.findings, main.columns[0])}"
     return text
@@ -179,7 +179,7 @@ def _confusion(verdict: Verdict, findings: list[Finding], column: int) -> str:
         for there, digits in confused(findings)
         if there == column
     ]
-    return f"In {words.at(column)} it often confuses the places of {', and of '.join(groups)}."
+    return f"Some of its errors in {words.at(column)} come from confusing the places of {', and of '.join(groups)}."
 
 
 def confused(findings: Sequence[Finding]) -> list[tuple[int, list[Variable]]]:

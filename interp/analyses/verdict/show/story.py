@@ -245,7 +245,7 @@ def _rescue(verdict: Verdict, context: Context) -> Iterator[str]:
 
 def _context_sentences(verdict: Verdict, context: Context) -> Iterator[str]:
     if even := where.even_attention(context):
-        yield phrases.capitalised(even)
+        yield even
     if context.trend:
         yield trend_sentence(context.trend)
     if context.unchanged_by_shuffling:

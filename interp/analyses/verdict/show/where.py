@@ -44,26 +44,26 @@ def in_brief(context: Context, columns: Sequence[int], words: ArithmeticWords) -
         if worst.column and len(location.cleaning.groups) > 1:
             needed = f"the digits of {place} and the true {words.carry}, as a yes or no"
         yield (
-            f"Where: for {place}, the {kind} {part(location)} {extra}. When we make it pass on only {needed}, that "
+            f"Where: for {place}, the {kind} {part(location)} {extra}. When we let through nothing but {needed}, that "
             f"{words.symbol} goes from {percent(worst.accuracy.value)} right to {percent(location.mended.value)}."
         )
     elif context.looks_ahead:
         head, share = context.looks_ahead
         yield f"Where: the attention head {head.label} gives {percent(share)} of its attention to tokens still to come."
-    elif even := even_attention(context):
-        yield f"Where: {even}"
     elif sites:
         yield (
             f"Where: for {words.at(sites[0].column)}, no single part was found to be at fault. We could test "
             f"{counted(sites[0].parts_tried, 'part')}."
         )
+    if not worst and (even := even_attention(context)):
+        yield even
 
 
 def even_attention(context: Context) -> str | None:
     if not context.attention or min(context.attention) < _ALMOST_EQUAL * max(context.attention):
         return None
     digits = len(context.attention)
-    return f"its first layer's attention is spread almost evenly over all {digits} digits, and not on one column."
+    return f"Its first layer's attention is spread almost evenly over all {digits} digits, and not on one column."
 
 
 def in_full(sites: Sequence[FaultSite], words: ArithmeticWords) -> Iterator[str]:
@@ -98,7 +98,8 @@ def in_full(sites: Sequence[FaultSite], words: ArithmeticWords) -> Iterator[str]
 
 def _let_through(location: Location) -> list[Variable]:
     """Without the carry into the ones, which is always 0."""
-    return [variable for group in location.cleaning.groups for variable in group if variable != Variable("carry_in", 0)]
+    variables = dict.fromkeys(variable for group in location.cleaning.groups for variable in group)
+    return [variable for variable in variables if variable != Variable("carry_in", 0)]
 
 
 def data(sites: Sequence[FaultSite], words: ArithmeticWords) -> dict[str, Any]:
