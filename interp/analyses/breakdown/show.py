@@ -227,7 +227,7 @@ def _charts(breakdown: Breakdown, words: ArithmeticWords) -> dict[str, Chart]:
         dropped = " or ".join(f"{-arithmetic.direction * arithmetic.base**column:+}" for column in (1, 2))
         caption = (
             f"The model's answer less the true {'one' if words.subtracts else 'sum'}. The differences shown are "
-            f"{percent(differences['share'].sum())} of its wrong answers. "
+            f"{percent(round(differences['share'].sum(), 9))} of its wrong answers. "
             f"A dropped {words.carry} gives {dropped}{if_negative}. {own}"
         )
         charts["difference"] = Chart("How far off it is", caption, partial(_difference_figure, differences))

@@ -21,7 +21,7 @@ _MOST_SENTENCES = 3
 
 def show(adder: Adder, influence: Influence) -> Result:
     table, words, count = influence.table, adder.words, influence.problems
-    changed = f"{words.symbol} of the problem" + " and of the answer so far" * bool(influence.shown)
+    changed = f"{words.symbol} of the problem" + " and of the answer that it is shown" * bool(influence.shown)
     how = basis.forced(words, count) if influence.is_teacher_forced else basis.of_answers(adder, count)
     details = [
         f"Each {changed} was changed in turn. {how}",
@@ -83,7 +83,8 @@ def _findings(influence: Influence, words: Words, places: int) -> Iterator[str]:
         return f"{row['input']} changes {what} on {percent(row['changed'])} of {words.problem}s."
 
     if is_shown.all():
-        yield f"No {words.symbol} of the problem is shown to matter more, or less, than in a right {words.solver}."
+        no = "With the true answer in view, no" if len(unlike) else "No"
+        yield f"{no} {words.symbol} of the problem is shown to matter more, or less, than in a right {words.solver}."
     for row in unlike[~is_shown].drop_duplicates(words.place_key)[:_MOST_SENTENCES].to_dict("records"):
         yield f"Changing {changes(row)} In a right {words.solver}, that would be {percent(row['should'])}."
     for row in unlike[is_shown][:1].to_dict("records"):

@@ -19,6 +19,7 @@ from interp.task.words import Words, joined
 from interp.training.monitor import UNIFORM_PROBLEMS
 
 _HEADING = "Learning over time"
+_SEES_AHEAD = "Here it can see the true answer ahead, so this need not show that it can work one out. "
 _FLAT = 0.02  # A loss that falls by a smaller share has levelled off.
 
 
@@ -44,7 +45,7 @@ def _findings(timeline: Timeline, name: str = "it") -> list[str]:
     if not len(history):
         return []
     learned, problems = f"{LEARNED:.0%}", _scored_on([timeline], task.words.problems(task.digits))
-    checks, last = f"In checks on up to {UNIFORM_PROBLEMS} {problems}", history.iloc[-1]
+    checks, last = f"Writing its own answers to up to {UNIFORM_PROBLEMS} {problems}", history.iloc[-1]
     reached = f"first reached {learned} at step {timeline.steps_to_learn or 0:,}"
     sentences = [
         f"{checks}, {name} {reached if timeline.steps_to_learn else f'never reached {learned}'}. "
@@ -101,7 +102,7 @@ def _history_charts(run: Run, timeline: Timeline) -> dict[str, Chart]:
     how = f"Teacher-forced, averaged over up to {UNIFORM_PROBLEMS} {words.problem}s at each point."
     charts[f"{words.place_key}s"] = Chart(
         f"When {part} was learned",
-        f"How often {symbol} is right, through training. {how}",
+        f"How often {symbol} is right, through training. {'' if run.causal else _SEES_AHEAD}{how}",
         partial(figures.lines, logged, by_place, accuracy),
     )
     losses = {"train": history["loss"], "test": history["held_out_loss"]}

@@ -60,7 +60,8 @@ def patching_section(network: Network, patching: Patching, pairs: PairsInWords) 
     words, table = network.words, with_labels(patching.table)
     is_component = [site.kind is not Kind.STREAM_IN for site in patching.table["component"]]
     components = table[is_component] if any(is_component) else table
-    strongest = components.sort_values(["effect", "flipped"], ascending=False).head(_STRONGEST)
+    ranked = components.sort_values(["effect", "flipped"], ascending=False)
+    strongest = ranked.head(_STRONGEST)
     tables = {
         "patching": Table("Every patch", table, "saved"),
         "strongest": Table("The strongest parts", strongest[strongest["effect"] != 0].drop(columns="position")),
@@ -71,7 +72,9 @@ def patching_section(network: Network, patching: Patching, pairs: PairsInWords) 
     details: list[str] = []
     charts, how = {}, basis.forced(words, patching.pairs)
     if patching.told_apart:
-        summary, details = _findings(network, patching, pairs, strongest.iloc[0])
+        # The main figure is of denoising, so the sentences are too, if that flips the answers.
+        top = ranked[ranked["direction"] == "denoising"].iloc[0]
+        summary, details = _findings(network, patching, pairs, top if top["flipped"] >= _MOSTLY else ranked.iloc[0])
         for direction, copied in pairs.copied.items():
             caption = (
                 f"We copy one activation {copied}. A 1 means that this alone moves the answer all the way, and a 0 "
@@ -113,8 +116,7 @@ def _findings(network: Network, patching: Patching, pairs: PairsInWords, top: pd
         )
     interval = f" (95% interval {top['low']:.2f} to {top['high']:.2f})" if patching.pairs > 1 else ""
     details.append(
-        f"Copying {part} moves the logits {top['effect']:.2f} of the way from one {words.problem}'s to the "
-        f"other's{interval}."
+        f"Copying {part} {pairs.copied[top['direction']]} moves the logits {top['effect']:.2f} of the way{interval}."
     )
     return summary + by_token(network), details
 

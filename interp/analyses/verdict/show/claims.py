@@ -127,7 +127,8 @@ def _unexplained(verdict: Verdict, finding: Finding, it: str) -> str:
     rows = np.any([each.rows for each in account.findings], axis=0) & data.counted
     in_one = data.arithmetic.has_carries and Share.of(data.column[data.first_wrong[rows]] == finding.columns[0]).is_most
     where = f" Most of those begin in {data.words.at(finding.columns[0])}." if in_one else ""
-    return f"No cause was found for {percent(account.share.value)} of {its_errors(verdict)}.{where}"
+    count = f"{account.share.hits:,} of {account.share.total:,}"
+    return f"No cause was found for {percent(account.share.value)} of {its_errors(verdict)} ({count}).{where}"
 
 
 def its_errors(verdict: Verdict) -> str:
