@@ -98,7 +98,8 @@ def _range(measure: str, bounds: list[float], finished: Sequence[Row], digits: i
 def _cause(causes: list[str], finished: Sequence[Row], says_how_often: bool) -> _Part:
     """It holds in part where the verdict is a related cause, or where it accounts for many errors but not most.
 
-    A cause alone predicts that the model fails. So the cause of a few rare slips bears it out only in part too.
+    A cause alone predicts that the model fails. So the cause of a few rare slips bears it out only in part too, and
+    not at all if another seed has no failure and none has more than slips.
     """
 
     def holds(row: Row) -> bool:
@@ -117,6 +118,9 @@ def _cause(causes: list[str], finished: Sequence[Row], says_how_often: bool) -> 
     )
     if causes == ["none"]:  # An unexplained run does fail, so it refutes this prediction.
         return part
+    hardly_fail = all(row["free_running"] >= NEARLY_ALWAYS for row in finished)
+    if hardly_fail and "none" in counts and not any(part.holds):
+        return replace(part, in_part=part.holds)
     could_hold = [row["cause"] == "unexplained" and not met for row, met in zip(finished, part.in_part, strict=True)]
     fully, in_part = (list(map(or_, could_hold, each)) for each in (part.holds, part.in_part))
     return replace(part, at_best=_Part(part.claims, fully, in_part))

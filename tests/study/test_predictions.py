@@ -34,6 +34,10 @@ def expectations(expect):
         ({"cause": "none"}, [run("unexplained")] * 2, "refuted"),
         ({"cause": "none"}, [run("none", 1.0)] * 2, "confirmed"),
         ({"cause": "carry"}, [run("carry", 1.0)] * 2, "partly"),
+        ({"cause": "carry"}, [run("carry", 0.9995), run("none", 1.0)], "refuted"),
+        ({"cause": "carry"}, [run("unexplained", 1.0), run("none", 1.0)], "refuted"),
+        ({"cause": "carry"}, [run("carry", 0.99), run("none", 1.0)], "inconclusive"),
+        ({"cause": ["carry", "none"]}, [run("unexplained", 1.0), run("none", 1.0)], "inconclusive"),
         ({"cause": "carry", "accuracy": [0.99, 1.0]}, [run("carry", 1.0)] * 2, "confirmed"),
     ],
 )
