@@ -167,7 +167,7 @@ def test_a_runs_report_tells_its_story_and_folds_the_rest(own_report, visit):
     page = visit(own_report)
     assert "(highest-first, seed 0). It is the run in the folder d." in page.inner_text(".about")
     assert "Where: for the tens, the attention head L0H0" in page.inner_text(".told")
-    headings = ["Right digits by the sum of the column below", "Turning the fault down and up"]
+    headings = ["The carry by the sum of the ones", "Turning the fault down and up"]
     assert page.locator("figure h4").all_inner_texts() == headings
     assert page.locator(".sum .first").count() == 1
     unfold_all(page, "#story-1")

@@ -16,8 +16,9 @@ from jaxtyping import Bool, Float
 
 from interp.analyses.verdict.measure.answer_table import TRAIN, AnswerTable
 from interp.analyses.verdict.measure.causes import Cause
-from interp.analyses.verdict.measure.hypothesis import LEAST_HITS, Fault, Prediction, hardly_vary
+from interp.analyses.verdict.measure.hypothesis import LEAST_HITS, NEARLY_ALL, Fault, Prediction, hardly_vary
 from interp.analyses.verdict.measure.noise import is_nearly_the_sum, lines_through
+from interp.stats import Share
 from interp.task.arithmetic.features import When
 from interp.task.arithmetic.marking import Sum
 from interp.task.arithmetic.rules import Arithmetic
@@ -238,6 +239,10 @@ class WholeAnswer(Fault):
         return bool(when) or self.kind in (*_PLAINEST, "clamped")
 
     def is_in_disguise(self, data: AnswerTable, when: When, known: Prediction) -> bool:
+        # A model that only loses its high digits gets them right when it writes them. Otherwise it never had them.
+        wrong_anyway = Share.of(data.wrong[data.row[known.cells[~known.hit]]])
+        if self.kind in ("keeps-last", "first-lost") and wrong_anyway.low > NEARLY_ALL:
+            return True
         # Where a is equal to b, "a less b" is just the constant 0.
         errors = [data.sums[row].as_asked() for row in data.row[known.hits]]
         if self.kind in _PLAINEST:
