@@ -85,7 +85,8 @@ def _change(summary: CellSummary) -> str:
 def _bar(summary: CellSummary) -> dict[str, Any]:
     gist, count = next(iter(gists(summary).items()))
     if count < len(summary.outcomes):
-        gist = "it is almost always right" if _hardly_fails(summary) else f"on {_on(count, summary)}, {gist}"
+        hardly_fails = sum(run["free_running"] >= NEARLY_ALWAYS for run in summary.finished) == len(summary.outcomes)
+        gist = "it is almost always right" if hardly_fails else f"on {_on(count, summary)}, {gist}"
     return {
         "label": summary.cell.setting_label,
         "accuracy": percent(summary.mean("free_running")),
@@ -93,10 +94,6 @@ def _bar(summary: CellSummary) -> dict[str, Any]:
         "gist": capitalised(_lengths(summary) or gist),
         "predictions": list(_predictions(summary)),
     }
-
-
-def _hardly_fails(summary: CellSummary) -> bool:
-    return sum(run["free_running"] >= NEARLY_ALWAYS for run in summary.finished) == len(summary.outcomes)
 
 
 def gists(summary: CellSummary) -> dict[str, int]:
@@ -171,7 +168,6 @@ def _predictions(summary: CellSummary) -> Iterator[dict[str, str]]:
         is_a_cause = all(isinstance(each, Caused) for each in judged.claims)
         is_clear = is_a_cause and judged.outcome in ("confirmed", "refuted")
         why = "" if is_clear else evidence(judged, words, with_findings=not is_a_cause)
-        why += "; the model hardly ever fails" if why and is_a_cause and _hardly_fails(summary) else ""
         yield {"expected": _all_expected(judged, words, plainly=True), "outcome": judged.outcome, "why": why}
 
 

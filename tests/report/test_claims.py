@@ -116,11 +116,11 @@ def test_a_prediction_is_confirmed_or_refuted_only_by_every_seed(summaries):
     causes, within = summary.values("cause"), [score == 0.5 for score in scores(summary)]
     fails_so = causes == ["carry"] * 3 and max(scores(summary)) < 0.999
     assert (of_the_cause["outcome"] == "confirmed") == fails_so
-    assert (of_the_cause["outcome"] == "refuted") == (len(causes) == 3 and not {"carry", "unexplained"} & {*causes})
+    only_slips = len(causes) == 3 and "none" in causes and min(scores(summary)) >= 0.999
+    fails_otherwise = len(causes) == 3 and not {"carry", "unexplained"} & {*causes}
+    assert (of_the_cause["outcome"] == "refuted") == (only_slips or fails_otherwise)
     assert (of_the_range["outcome"] == "confirmed") == all(within)
     assert (of_the_range["outcome"] == "refuted") == (len(causes) == 3 and not any(within))
-    if "hardly ever fails" in of_the_cause["why"]:
-        assert min(scores(summary)) >= 0.999
 
 
 @given(studies(BY_LENGTH))

@@ -116,6 +116,14 @@ def test_one_layer_highest_first_fails_on_carries_and_cleaning_its_head_repairs_
     assert verdict.where[0]["low"] > verdict.where[0]["control"]
 
 
+def test_high_digits_are_miswritten_only_if_they_are_right_whenever_they_are_written():
+    def cause(otherwise):
+        return interp.explain(lambda a, b: (a + b) % 10 if (a + b) % 10 > 1 else otherwise(a + b), digits=2).cause
+
+    assert cause(lambda total: total) == "miswritten"
+    assert cause(lambda total: 400 + total % 10) != "miswritten"
+
+
 def test_a_carry_with_its_edge_in_the_wrong_place_is_no_amount():
     verdict = interp.explain(by_column(3, column_sum, lambda total, x, y: total > 10), problems=3000)
     assert "drops the carry" in verdict.headline

@@ -192,7 +192,7 @@ class Experiment:
     treated: Share
     control: Share
     outcome: Outcome = Outcome.UNDECIDED
-    about: dict[str, Any] = field(default_factory=dict)  # the columns, variables or layer that it was made on
+    about: dict[str, Any] = field(default_factory=dict)  # the columns or variables that it was made on
 
     @property
     def supports(self) -> bool:

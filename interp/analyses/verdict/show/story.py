@@ -75,7 +75,7 @@ def beyond_the_sample(verdict: Verdict) -> Iterator[str]:
 def short(verdict: Verdict, context: Context, opening: list[str]) -> list[str]:
     """The opening, and then as much as fits of the rest, the most important first."""
     kept, closing = list(opening), list(verdict.seen.subject.hints)
-    always = list(_where(verdict, context))
+    always = list(where.in_brief(context, verdict.told_columns, verdict.data.words))
     if context.rescue and context.rescue.agrees_with(verdict.cause) is False:
         always += _rescue(verdict, context)
     for sentence in dict.fromkeys(_by_importance(verdict, context)):
@@ -100,10 +100,6 @@ def _telling_experiments(verdict: Verdict) -> list[Experiment]:
     return [experiment for experiment in telling if experiment.supports] or telling
 
 
-def _where(verdict: Verdict, context: Context) -> Iterator[str]:
-    return where.in_brief(context, verdict.told_columns, verdict.data.words)
-
-
 def _best_evidence(verdict: Verdict, context: Context) -> Iterator[str]:
     """For a model with errors: the one measurement that shows best what it does, where it does it, and how often."""
     leading, experiments = verdict.accounts[0], _telling_experiments(verdict)
@@ -117,7 +113,7 @@ def _best_evidence(verdict: Verdict, context: Context) -> Iterator[str]:
         yield prediction
     elif experiments:
         yield evidence.experiment_sentence(experiments[0], words)
-    yield from _where(verdict, context)
+    yield from where.in_brief(context, verdict.told_columns, words)
     if leading.share.value < 1 - _WORTH_A_SENTENCE and leading.cause != Cause.UNEXPLAINED:
         somewhere = ", in some column," if set(leading.columns) - set(verdict.told_columns) else ""
         yield f"A fault of this kind{somewhere} is in {leading.share.value:.0%} of {claims.its_errors(verdict)}."

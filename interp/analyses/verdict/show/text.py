@@ -87,9 +87,8 @@ def _headline(verdict: TextVerdict) -> str:
         return f"Most of its failures come when {_conditions(verdict, verdict.rule)}."
     if verdict.cause == Cause.FUTURE_LEAK and claims.leaks_without_copying(verdict.experiments):
         return f"Where it fails, it {causes.leans_on_the_future(verdict.network.words)}."
-    if verdict.cause == Cause.FUTURE_LEAK and verdict.accuracy.value > 0.5:
-        return "Where it fails, it has learned to copy a token from the true answer, which only training shows it."
-    return f"It {causes.does(verdict.cause, verdict.network.words)}."
+    it = "Where it fails, it" if verdict.accuracy.value > 0.5 else "It"
+    return f"{it} {causes.does(verdict.cause, verdict.network.words)}."
 
 
 def _findings(verdict: TextVerdict, context: Context) -> Iterator[str]:
