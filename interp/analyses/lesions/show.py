@@ -56,8 +56,6 @@ def _in_words(site: Site) -> str:
 def versus_retraining(both: CutOrRetrained) -> str:
     return (
         f"With {joined([*map(_in_words, both.parts)])} cut out, the trained baseline gets {percent(both.cut.value)} "
-        "right at best. "
-        f"This run was trained without that from the start, and gets "
-        f"{share_of(both.retrained)} problems right. The first shows what the baseline uses, and the second what the "
-        "task needs."
+        f"right at best. This run was trained without that from the start, and gets {share_of(both.retrained)} "
+        "problems right. The first shows what the baseline uses, and the second what the task needs."
     )

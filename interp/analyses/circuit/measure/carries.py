@@ -37,7 +37,9 @@ def _way(program: Program, made: Line, column: int) -> Way:
     tokens = {each for line in used(program.lines, [made]) for each, source in line.sources.items() if source is None}
     if tokens.intersection(program.task.outputs):
         return "written"
-    return "column" if column == 1 else "passed" if Variable("carry_in", column - 1) in made.sources else "ahead"
+    if column == 1:
+        return "column"
+    return "passed" if Variable("carry_in", column - 1) in made.sources else "ahead"
 
 
 def algorithm(program: Program) -> str:

@@ -78,8 +78,9 @@ class Verdict:
         if not self.accounts:
             return []
         amount, main = self.accounts[0].amount, self.accounts[0].findings[0]
-        names_its_columns = main.fault.is_formula or main.cause == Cause.UNLEARNED_COLUMN
-        return [amount.column] if amount else main.columns if names_its_columns else main.columns[:1]
+        if amount:
+            return [amount.column]
+        return main.columns if main.fault.is_formula or main.cause == Cause.UNLEARNED_COLUMN else main.columns[:1]
 
     @property
     def outcome(self) -> Outcome:

@@ -42,7 +42,6 @@ _NEARLY_AS_OFTEN = 0.75  # as with the best pair. Whatever is taken for a0 can n
 _ATTENTION_PROBLEMS = 64
 _PROBE_PROBLEMS, _LEAST_PROBE_PROBLEMS = 2000, 60
 _KNOWS = 0.9  # If a probe reads the right digit this often, the column was learned, and is lost later.
-_MOST_LAYERS = 8  # that are patched one by one
 
 
 def intervene(data: AnswerTable, finding: Finding) -> tuple[Experiment, ...]:

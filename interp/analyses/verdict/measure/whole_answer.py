@@ -240,8 +240,8 @@ class WholeAnswer(Fault):
 
     def is_in_disguise(self, data: AnswerTable, when: When, known: Prediction) -> bool:
         # A model that only loses its high digits gets them right when it writes them. Otherwise it never had them.
-        wrong_anyway = Share.of(data.wrong[data.row[known.cells[~known.hit]]])
-        if self.kind in ("keeps-last", "first-lost") and wrong_anyway.low > NEARLY_ALL:
+        loses_high_digits = self.kind in ("keeps-last", "first-lost")
+        if loses_high_digits and Share.of(data.wrong[data.row[known.cells[~known.hit]]]).low > NEARLY_ALL:
             return True
         # Where a is equal to b, "a less b" is just the constant 0.
         errors = [data.sums[row].as_asked() for row in data.row[known.hits]]
