@@ -1,11 +1,9 @@
 """Every analysis, and all that a reader sees of its result."""
 
-import re
-
 from helpers import TINY, short_study
 
 import interp
-from interp.results.glossary import terms
+from interp.results.glossary import meanings, terms_of
 from interp.results.result import full_title
 from interp.results.tables import readable
 
@@ -62,22 +60,19 @@ def what_a_reader_sees(result):
                 shown = readable(table, result.words)
                 texts += [table.heading, *shown.columns, *shown.to_numpy().flat]
         for chart in section.charts.values():
-            texts += [chart.heading, chart.caption, *_labels(chart.draw().to_dict())]
-    texts = list(dict.fromkeys(map(str, texts)))
-    whole = " ".join(texts)
-    notes = [note for uses, note in terms(result.words).items() if re.search(rf"\b(?:{uses})\b", whole, re.IGNORECASE)]
-    return [*texts, *result.words.note, *notes]
+            texts += [chart.heading, chart.caption, *labels_in(chart.draw().to_dict())]
+    return [*dict.fromkeys(map(str, texts)), *result.words.note, *meanings(terms_of(*texts), result.words)]
 
 
 # Where plotly keeps text that it draws.
 _DRAWN = {"text", "name", "label", "ticktext", "hovertext", "hovertemplate", "x", "y"}
 
 
-def _labels(value, key=None):
+def labels_in(value, key=None):
     if isinstance(value, str):
         return [value] if key in _DRAWN else []
     if isinstance(value, dict):
-        return [label for key, inner in value.items() if key != "template" for label in _labels(inner, key)]
+        return [label for key, inner in value.items() if key != "template" for label in labels_in(inner, key)]
     if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
-        return [label for inner in value for label in _labels(inner, key)]
+        return [label for inner in value for label in labels_in(inner, key)]
     return []

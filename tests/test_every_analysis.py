@@ -6,6 +6,7 @@ import re
 import pytest
 from handmade import handmade_adder
 from reading import ANALYSES, analyse, parts_not_listed, what_a_reader_sees
+from terms import terms_amiss
 
 import interp
 from interp.errors import DoesNotApply
@@ -59,6 +60,7 @@ def check_its_form(name, result):
     assert result.summary
     assert json.loads(result.to_json())["summary"] == result.summary
     assert parts_not_listed(getattr(interp, name), result) == []
+    assert terms_amiss(result) == []
     for table in (table for section in result.sections for table in section.tables.values()):
         if table.use != "saved":  # Two columns with one name would be shown as one.
             shown = set(readable(table, result.words)) - {INTERVAL}

@@ -71,7 +71,7 @@ def stdout_to_stderr() -> Iterator[None]:
 
 def print_result(result: "Result", draw: Drawing | None = None, with_evidence: bool = False) -> None:
     """The answer comes first."""
-    from interp.results.glossary import symbols_explained
+    from interp.results.glossary import notation_explained
     from interp.results.result import for_reading, full_title, further_details
 
     console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
@@ -95,7 +95,7 @@ def print_result(result: "Result", draw: Drawing | None = None, with_evidence: b
     if with_evidence:
         say(["", *details])
         tabulate(tables)
-    notes = symbols_explained(result.words, [*result.summary, *(details if with_evidence else ())])
+    notes = notation_explained(result.words, [*result.summary, *(details if with_evidence else ())])
     if not with_evidence and (details or tables):
         notes.append("For the evidence, add --evidence.")
     say([f"\n{' '.join(notes)}"] if notes else [], "dim")

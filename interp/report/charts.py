@@ -14,12 +14,14 @@ from interp.analyses.rescue import show as rescue
 from interp.errors import shorten
 from interp.report import wording
 from interp.results import basis, figures
+from interp.results.glossary import with_terms
 from interp.results.phrases import capitalised, percent
 from interp.results.result import shared_words
 from interp.results.section import Chart
 from interp.study.measuring import HOLDS
 from interp.study.plan import Plan, describe
 from interp.study.statistics import CellSummary
+from interp.task.terms import Term
 from interp.task.words import Words
 
 _MOST_CURVES = 20
@@ -44,13 +46,16 @@ def at_one_setting(summaries: Sequence[CellSummary], palette: Palette) -> dict[s
     statistics = {
         f"accuracy{suffix}": Chart(
             "Accuracy",
-            f"{lead}The share of test problems that are wholly right, averaged over many {words.problem}s and over "
-            "the seeds. The plain bars are free-running, and the hatched ones are teacher-forced.",
+            with_terms(
+                f"{lead}The share of test problems that are wholly right, averaged over many {words.problem}s and over "
+                "the seeds. The plain bars are free-running, and the hatched ones are teacher-forced.",
+                [Term.FREE_RUNNING, Term.TEACHER_FORCED],
+            ),
             partial(_accuracy_bars, variants, palette),
         ),
         f"learning{suffix}": Chart(
             "Accuracy through training",
-            f"{lead}There is a line for each seed, up to {_MOST_CURVES}. {basis.free(words)}",
+            with_terms(f"{lead}There is a line for each seed, up to {_MOST_CURVES}.", basis.free(words)),
             partial(_learning_curves, variants, palette),
         ),
     }
@@ -58,8 +63,11 @@ def at_one_setting(summaries: Sequence[CellSummary], palette: Palette) -> dict[s
     if scored := [summary for summary in variants if summary.is_scored_by_length]:
         lengths[f"lengths{suffix}"] = Chart(
             "Accuracy by length",
-            f"{lead}There is a line for each seed. The first variant was trained on the shaded lengths. Free-running, "
-            f"averaged over up to 500 {words.problem}s at each length.",
+            with_terms(
+                f"{lead}There is a line for each seed. The first variant was trained on the shaded lengths. "
+                f"Free-running, averaged over up to 500 {words.problem}s at each length.",
+                Term.FREE_RUNNING,
+            ),
             partial(_by_length, scored, palette),
         )
     rescues = {
@@ -123,7 +131,7 @@ def sweep_charts(summaries: Sequence[CellSummary], words: Words) -> dict[str, Ch
         for measure, (title, meaning) in _measures(cells, words).items():
             heading, draw = f"{capitalised(title)}, by {key}", partial(_sweep_figure, cells, measure, key, title)
             is_shown = measure in shown and _is_a_number(value)
-            drawn[f"{measure} by {key}"] = Chart(heading, f"{meaning} {_HOW_TO_READ}", draw, is_shown)
+            drawn[f"{measure} by {key}"] = Chart(heading, with_terms(meaning, _HOW_TO_READ), draw, is_shown)
     return drawn
 
 

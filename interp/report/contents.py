@@ -46,11 +46,9 @@ def study_page(plan: Plan, summaries: Sequence[CellSummary]) -> str:
     switch = next((key for key in ("order", "task") if list(plan.cells[0].setting) == [key]), "setting")
     tables, shown = overview.tables(summaries, words), [*plan.cells[0].setting, "seed", "free_running", "verdict"]
     tables["runs"] = Table("Every run", tables["runs"].rows[["variant", *shown]], names={"free_running": "accuracy"})
-    terms = {uses: means for cell in plan.cells for uses, means in wording.terms(cell.words).items()}
     return page.render(
         "study.html",
-        _script_data(switch, settings, plan.seeds, _within_budget(plan, _panels(summaries)), told)
-        | {"charts": drawn, "terms": terms | wording.terms(words)},
+        _script_data(switch, settings, plan.seeds, _within_budget(plan, _panels(summaries)), told) | {"charts": drawn},
         words,
         title=plan.name,
         plan=plan,
@@ -127,10 +125,11 @@ def _charts(summaries: Sequence[CellSummary], palette: charts.Palette, words: Wo
     drawn = defaultdict[str, list[Any]](list)
     for group in list(by_setting(summaries).values())[:_MOST_SETTINGS_DRAWN]:
         for section, own in charts.at_one_setting(group, palette).items():
-            drawn[f"{section}-charts"] += page.charts(own, own)
+            drawn[f"{section}-charts"] += page.charts(own, own, words)
     swept = charts.sweep_charts(summaries, words)
     for holder, measures in (("sweep-charts", charts.OF_ANSWERS), ("sweep-inside-charts", charts.OF_THE_INSIDE)):
-        drawn[holder] = page.charts(swept, (key for key in swept if swept[key].is_shown and key.startswith(measures)))
+        shown = [key for key in swept if swept[key].is_shown and key.startswith(measures)]
+        drawn[holder] = page.charts(swept, shown, words)
     return {holder: own for holder, own in drawn.items() if own}
 
 
@@ -140,7 +139,7 @@ def _panels(summaries: Sequence[CellSummary]) -> Panels:
         folder = summary.cell.folder
         shown |= {(folder, outcome.row["seed"]): outcome.panel for outcome in summary.outcomes if outcome.panel}
         for own, theirs in summary.beside_baseline():
-            shown[folder, own.row["seed"]] = panels.beside_baseline(own, theirs)
+            shown[folder, own.row["seed"]] = panels.beside_baseline(own, theirs, summary.cell.words)
     return shown
 
 

@@ -13,6 +13,7 @@ from interp.analyses.timeline.measure import LEARNED
 from interp.local import Local
 from interp.report import charts, panels, stories
 from interp.report.stories import SETBACKS
+from interp.results.glossary import with_terms
 from interp.results.phrases import counted, percent, percents, points
 from interp.results.result import Result, shared_words, too_few
 from interp.results.section import Chart, Section, Table
@@ -48,11 +49,12 @@ def overview(
     words, rows = words_of_study(plan), [outcome.row for summary in summaries for outcome in summary.outcomes]
     failed = [{key: row[key] for key in _OF_A_FAILURE} for row in rows if row["error"]]
     doubts, table = warnings(plan, summaries), tables(summaries, words)
+    first_few = summaries[:_MOST_LISTED]
     summary = [
         *_how_it_went(rows, page, results),
         *keeping.sentences(moves),
         *([NEEDS_EXPLAINED] if len(table["needs"].rows) else []),
-        *(f"{each.cell.label}: {sentence}" for each in summaries[:_MOST_LISTED] for sentence in stories.forging(each)),
+        *(with_terms(f"{each.cell.label}:", text) for each in first_few for text in stories.forging(each)),
         *(Local(f"{run['run']}: {SETBACKS[run['stopped_at']]}. {run['error']}") for run in failed[:_MOST_LISTED]),
         *(f"Warning: {doubt}" for doubt in doubts[:_MOST_LISTED]),
     ]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from functools import partial
 from importlib import resources
 from typing import Any
 
@@ -11,10 +12,11 @@ from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
 from interp.local import Local
-from interp.report import wording
+from interp.results.glossary import meanings, terms_of
 from interp.results.result import Result, for_reading, further_details, shown_charts
 from interp.results.section import Chart, SetOut
 from interp.results.tables import plain
+from interp.task.terms import Term
 from interp.task.words import Words
 
 _ASSETS = resources.files("interp.report") / "assets"
@@ -22,14 +24,21 @@ _SHARED_SCRIPTS = ("elements", "figures", "terms")
 _REPORT_SCRIPTS = ("model", "address", "place", "evidence", "diagram", "playground", "report")
 
 
-def figure_data(figure: Figure) -> dict[str, Any]:
-    return json.loads(figure.to_json())
+def sentences(texts: Iterable[str], words: Words) -> list[dict[str, Any]]:
+    """Each with the meanings of its terms."""
+    return [{"text": text, "terms": meanings(terms_of(text), words)} for text in texts]
 
 
-def charts(among: Mapping[str, Chart], names: Iterable[str]) -> list[dict[str, Any]]:
+def captioned(key: str, heading: str, caption: str, figures: Iterable[Figure], words: Words) -> dict[str, Any]:
+    drawn = [json.loads(figure.to_json()) for figure in figures]
+    terms = meanings(terms_of(caption), words)
+    return {"key": key, "heading": heading, "caption": caption, "terms": terms, "figures": drawn}
+
+
+def charts(among: Mapping[str, Chart], names: Iterable[str], words: Words) -> list[dict[str, Any]]:
     """Those of the named figures that there are."""
     return [
-        {"key": name, "heading": chart.heading, "caption": chart.caption, "figures": [figure_data(chart.draw())]}
+        captioned(name, chart.heading, chart.caption, [chart.draw()], words)
         for name in names
         if (chart := among.get(name))
     ]
@@ -41,13 +50,16 @@ def compact(data: Any) -> str:
 
 
 def _without_repeats(data: dict[str, Any]) -> dict[str, Any]:
-    """Runs share most layouts and many traces, so each figure becomes the numbers of its parts in one list."""
+    """Runs share their terms, most layouts and many traces. So each of those becomes its number in one list."""
     parts: dict[str, int] = {}
 
+    def numbers(shared: Iterable[object]) -> list[int]:
+        return [parts.setdefault(json.dumps(part), len(parts)) for part in shared]
+
     def numbered(value: dict[str, Any]) -> object:
-        if value.keys() != {"data", "layout"}:
-            return value
-        return [parts.setdefault(json.dumps(part), len(parts)) for part in (value["layout"], *value["data"])]
+        if value.keys() == {"data", "layout"}:
+            return numbers([value["layout"], *value["data"]])
+        return value | {"terms": numbers(value["terms"])} if "terms" in value else value
 
     return json.loads(compact(data), object_hook=numbered) | {"parts": list(map(json.loads, parts))}
 
@@ -61,11 +73,12 @@ def render(template: str, data: dict[str, Any], words: Words, **context: Any) ->
         lstrip_blocks=True,
     )
     environment.tests["set_out"] = lambda text: isinstance(text, SetOut)
+    environment.globals |= {"Term": Term, "terms_of": terms_of, "meanings": partial(meanings, words=words)}
     names = (*_SHARED_SCRIPTS, *(["result"] if template == "result.html" else _REPORT_SCRIPTS))
     scripts = [get_plotlyjs(), *((_ASSETS / f"{name}.js").read_text("utf-8") for name in names)]
     trusted = {
         "css": Markup((_ASSETS / "page.css").read_text("utf-8")),
-        "data": Markup(compact(_without_repeats({"terms": wording.terms(words)} | data))),
+        "data": Markup(compact(_without_repeats(data))),
         "scripts": map(Markup, scripts),
     }
     return environment.get_template(template).render(**trusted, **context, words=words)
@@ -79,7 +92,7 @@ def result_page(result: Result) -> str:
     set_out = [place for place, text in enumerate(summary[:3]) if isinstance(text, SetOut)]
     return render(
         "result.html",
-        {"charts": charts(result.charts, shown_charts(result))},
+        {"charts": charts(result.charts, shown_charts(result), result.words)},
         result.words,
         title=result.title,
         about=result.about,

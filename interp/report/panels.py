@@ -33,7 +33,8 @@ from interp.analyses.verdict.show.story import Story, story
 from interp.analyses.verdict.show.where import even_attention
 from interp.errors import InputError
 from interp.report import playground, wording
-from interp.report.page import charts, figure_data
+from interp.report.page import captioned, charts, sentences
+from interp.results.glossary import meanings, terms_of, with_terms
 from interp.results.result import Result, notes
 from interp.results.section import Section
 from interp.study.measuring import Details, Measured
@@ -44,6 +45,7 @@ from interp.subjects.networks.sites import Kind, Site
 from interp.task.answers import Answers
 from interp.task.arithmetic.marking import mark
 from interp.task.arithmetic.sums import Sums
+from interp.task.words import Words
 
 Panel = dict[str, Any]
 
@@ -67,7 +69,8 @@ def describe(measured: Measured) -> dict[str, Any]:
     """All that a study keeps of one run in words and figures."""
     told = _story(measured)
     said = {"verdict": told.headline, "gist": told.gist, "wider_gist": told.wider_gist}
-    return said | {"traits": _traits(measured, told), "panel": panel(measured)}
+    gist_terms = meanings(terms_of(told.gist), measured.adder.words)
+    return said | {"gist_terms": gist_terms, "traits": _traits(measured, told), "panel": _panel(measured, told)}
 
 
 def _story(measured: Measured) -> Story:
@@ -76,19 +79,24 @@ def _story(measured: Measured) -> Story:
 
 
 def panel(measured: Measured) -> Panel:
+    return _panel(measured, _story(measured))
+
+
+def _panel(measured: Measured, told: Story) -> Panel:
     """With no details, it has the verdict alone."""
-    adder, told = measured.adder, _story(measured)
+    adder, words = measured.adder, measured.adder.words
+    beside_lesion = [versus_retraining(measured.beside_lesion)] if measured.beside_lesion else []
     brief: Panel = {
         "words": wording.for_scripts(adder.task),
-        "claim": told.claim,
+        "claim": sentences([told.claim], words),
         "sum": asdict(told.example) if told.example else None,
-        "story": [*told.short, *notes([adder])],
-        "verdict": [*told.evidence, *([versus_retraining(measured.beside_lesion)] if measured.beside_lesion else [])],
+        "story": sentences([*told.short, *notes([adder])], words),
+        "verdict": sentences([*told.evidence, *beside_lesion], words),
     }
     if measured.details is None:
         return brief
     sections = {section.name: section for section in _sections(measured, measured.details)}
-    shown = {name: _section_data(sections[name]) for name in SECTIONS if name in sections}
+    shown = {name: _section_data(sections[name], words) for name in SECTIONS if name in sections}
     full = brief | {"sections": shown, "model": playground.model_data(adder), "telling": told.figures}
     full |= _own_story(measured, sections, told.short) | _attention_maps(measured, measured.details)
     drawn = {chart["key"] for section in shown.values() for chart in section["charts"]}
@@ -97,40 +105,40 @@ def panel(measured: Measured) -> Panel:
     return full | {"telling": available[:_MOST_TELLING], "circuit": circuit_nodes}
 
 
-def _section_data(section: Section) -> dict[str, Any]:
+def _section_data(section: Section, words: Words) -> dict[str, Any]:
     names = _ONLY_THESE_FIGURES.get(section.name, section.charts)
     return {
         "heading": section.heading,
-        "notes": list(dict.fromkeys([*section.summary, *section.details])),
-        "charts": charts(section.charts, names),
+        "notes": sentences(dict.fromkeys([*section.summary, *section.details]), words),
+        "charts": charts(section.charts, names, words),
     }
 
 
 def _own_story(measured: Measured, sections: Mapping[str, Section], short: list[str]) -> Panel:
     """For some runs, the verdict is not what is most worth telling."""
-    adder = measured.adder
+    adder, words = measured.adder, measured.adder.words
     if adder.task.is_learned_by_heart and measured.waves and "learning" in sections:
-        return {
-            "story": [*sections["learning"].summary, *neurons.story(measured.waves, adder.task)],
-            "telling": ["accuracy", "waves"],
-        }
+        texts = [*sections["learning"].summary, *neurons.story(measured.waves, adder.task)]
+        return {"story": sentences(texts, words), "telling": ["accuracy", "waves"]}
     if measured.lengths:
-        return {"story": [*short, *notes([adder]), *sections["lengths"].summary], "telling": ["lengths"]}
+        texts = [*short, *notes([adder]), *sections["lengths"].summary]
+        return {"story": sentences(texts, words), "telling": ["lengths"]}
     if measured.verdict.accuracy.value < NEARLY_ALWAYS:
         return {}
     # It has no fault to speak of, so its story is its algorithm.
     if "program" not in sections:
         return {"telling": []}
     uses = sections["scratchpad"].summary if "scratchpad" in sections else ()
-    return {"story": [*uses, *sections["program"].summary, *notes([adder])], "sum": None, "telling": ["circuit"]}
+    texts = [*uses, *sections["program"].summary, *notes([adder])]
+    return {"story": sentences(texts, words), "sum": None, "telling": ["circuit"]}
 
 
 def _attention_maps(measured: Measured, details: Details) -> Panel:
     network, average = measured.adder, details.attention
     if not isinstance(network, Network) or isinstance(average, InputError):
         return {}
-    whole, examples = _maps(network, average), [each and _maps(network, each) for each in details.examples]
-    return {"examples": [whole, *examples], "telling_map": _telling_map(measured, average, whole["caption"])}
+    examples = [each and _maps(network, each) for each in (average, *details.examples)]
+    return {"examples": examples, "telling_map": _telling_map(measured, network, average)}
 
 
 def head_in_question(context: Context, looks: Attention, columns: Sequence[int]) -> tuple[Site, int | None] | None:
@@ -146,17 +154,18 @@ def head_in_question(context: Context, looks: Attention, columns: Sequence[int])
     return best and (Site(Kind.HEAD, best.layer, best.head), columns[0])
 
 
-def _telling_map(measured: Measured, looks: Attention, caption: str) -> dict[str, Any] | None:
+def _telling_map(measured: Measured, network: Network, looks: Attention) -> dict[str, Any] | None:
     verdict = measured.verdict
     columns = verdict.told_columns if isinstance(verdict, Verdict) else []
     if (found := head_in_question(measured.context, looks, columns)) is None:
         return None
     figure, column = attention.maps_figure(looks, found[:1], 1), found[1]
+    caption = attention.show(network, looks).charts["attention"].caption
     if column is not None:
         row = looks.positions.queries[column]
         figure.add_hrect(row - 0.5, row + 0.5, line={"color": "black", "width": 2})
-        caption = f"The black frame marks the row that writes {looks.words.at(column)}. {caption}"
-    return {"key": "attention", "heading": "Where it looks", "caption": caption, "figures": [figure_data(figure)]}
+        caption = with_terms(f"The black frame marks the row that writes {looks.words.at(column)}.", caption)
+    return captioned("attention", "Where it looks", caption, [figure], looks.words)
 
 
 def _maps(network: Network, looks: Attention) -> dict[str, Any]:
@@ -165,16 +174,16 @@ def _maps(network: Network, looks: Attention) -> dict[str, Any]:
     if not looks.averaged and isinstance(looks.problems, Sums):
         right = Answers(looks.problems.answer, ended=torch.tensor([True]))
         worked = asdict(mark(looks.problems, right, network.order).worked(0)) | {"said": None}
-    maps = [figure_data(attention.maps_figure(looks, [head], 1)) for head in looks.strongest(attention.MOST_HEADS)]
-    return {"sum": worked, "key": "attention", "heading": chart.heading, "caption": chart.caption, "figures": maps}
+    maps = [attention.maps_figure(looks, [head], 1) for head in looks.strongest(attention.MOST_HEADS)]
+    return captioned("attention", chart.heading, chart.caption, maps, looks.words) | {"sum": worked}
 
 
-def beside_baseline(own: Outcome, baseline: Outcome) -> Panel:
+def beside_baseline(own: Outcome, baseline: Outcome, words: Words) -> Panel:
     """Its panel, with what its circuit has or lacks. Both runs must be of one seed."""
     assert own.circuit
     assert baseline.circuit
-    sentences = comparison.beside_baseline(own.circuit, baseline.circuit)
-    added = {"heading": "What differs from the baseline", "notes": sentences, "charts": [], "alone": True}
+    texts = sentences(comparison.beside_baseline(own.circuit, baseline.circuit), words)
+    added = {"heading": "What differs from the baseline", "notes": texts, "charts": [], "alone": True}
     sections = own.panel["sections"] | {"comparison": added}
     return {**own.panel, "sections": {name: sections[name] for name in SECTIONS if name in sections}}
 

@@ -51,7 +51,7 @@ def model_data(adder: Adder) -> dict[str, Any]:
 def circuit_data(circuit: Circuit) -> list[dict[str, Any]]:
     """Its nodes, as assets/diagram.js draws them. `means` puts a variable's label into words."""
     words, steps = circuit.task.words, circuit.steps.steps if circuit.steps else []
-    means = {step.node: {words.label(each): wording.meaning(each, words) for each in step.named} for step in steps}
+    means = {step.node: {words.label(each): words.meaning(each) for each in step.named} for step in steps}
     return [
         {"layer": node.site.layer, "head": node.site.head, "position": node.position, "reads": list(node.reads)}
         | {"colour": style.colour, "legend": style.legend, "means": means.get(node, {})}

@@ -10,16 +10,28 @@ from interp.analyses.timeline.measure import LEARNED
 from interp.analyses.verdict.measure.causes import Cause
 from interp.analyses.verdict.measure.explain import NEARLY_ALWAYS
 from interp.analyses.verdict.show.causes import gist as gist_of_cause
+from interp.results.glossary import meanings, with_terms
 from interp.results.phrases import capitalised, counted, percent, percents
 from interp.study.plan import as_setting
 from interp.study.predictions import Caused, Claim, InRange, Judgement, Rescued
 from interp.study.statistics import CellSummary, by_setting
 from interp.task.arithmetic.task import as_arithmetic
+from interp.task.terms import Term
 from interp.task.words import Words, joined
 
 _MOST_UNFOLDED = 6  # stories whose example run is open at first
 # By the stage that a run stopped at.
 SETBACKS = {"training": "it failed to train", "scoring": "it could not be scored", "analysis": "its analysis failed"}
+_TERMS_OF_SETTINGS = {
+    "order": Term.ORDER,
+    "heads": Term.ATTENTION,
+    "causal": Term.CAUSAL_MASK,
+    "positions": Term.POSITION_EMBEDDINGS,
+    "mlp": Term.MLP,
+    "d_model": Term.D_MODEL,
+    "d_mlp": Term.D_MLP,
+    "nine_share": Term.NINE_SHARE,
+}
 _MEASURES = {"free_running": "accuracy", "teacher_forced": "teacher-forced", "on_withheld": "withheld problems"}
 
 
@@ -43,6 +55,7 @@ def stories(summaries: Sequence[CellSummary], colours: dict[str, str]) -> list[d
                 "aids": first.cell.aids,
                 "baseline": first.cell.baseline,
                 "change": _change(first),
+                "terms": _terms(cells),
                 "changes_one_thing": all(len(cell.differences) == 1 for cell in cells),
                 "bars": [_bar(cell) for cell in cells],
                 "paragraphs": _paragraphs(cells),
@@ -82,6 +95,15 @@ def _change(summary: CellSummary) -> str:
     return ", and in all ".join(how + [f"with {joined(differences)}"] * (len(changed) > len(summary.removes)))
 
 
+def _terms(cells: Sequence[CellSummary]) -> list[str]:
+    """The meanings of those that name its settings, what it lacks, and what its seeds do."""
+    first, baseline = cells[0].cell, cells[0].baseline
+    changed = baseline.cell.spec.differences(first.spec) if baseline else ["heads"]
+    named = [_TERMS_OF_SETTINGS[key] for key in (*first.setting, *changed) if key in _TERMS_OF_SETTINGS]
+    of_gists = [meaning for summary in cells for run in summary.outcomes for meaning in run.gist_terms]
+    return [*meanings(named, first.words), *dict.fromkeys(of_gists)]
+
+
 def _bar(summary: CellSummary) -> dict[str, Any]:
     gist, count = next(iter(gists(summary).items()))
     if count < len(summary.outcomes):
@@ -111,7 +133,9 @@ def _paragraphs(cells: Sequence[CellSummary]) -> list[dict[str, Any]]:
     """Settings of which the very same can be said share one."""
     by_text: dict[str, dict[str, Any]] = {}
     for summary in cells:
-        said = {"text": " ".join(_sentences(summary)), "predictions": list(_predictions(summary))}
+        text = with_terms(*_sentences(summary))
+        terms = meanings(text.terms, summary.cell.words)
+        said = {"text": text, "terms": terms, "predictions": list(_predictions(summary))}
         by_text.setdefault(str(said), said | {"labels": []})["labels"].append(summary.cell.setting_label)
     for paragraph in by_text.values():
         labels = paragraph["labels"]
@@ -143,7 +167,8 @@ def forging(summary: CellSummary) -> Iterator[str]:
     """For a task with a scratchpad."""
     by_token = zip(*summary.values("forgery_changes"), strict=True)
     if rates := [f"{percents(shares)} for {summary.cell.words.at(place)}" for place, shares in enumerate(by_token)]:
-        yield f"How often a forged token of its scratchpad changes its answer is {joined(rates)}."
+        how_often = f"How often a forged token of its scratchpad changes its answer is {joined(rates)}."
+        yield with_terms(how_often, Term.TOKEN_NAMES)
 
 
 def _lengths(summary: CellSummary) -> str | None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from interp.results import glossary
+from interp.results.glossary import with_terms
 from interp.task.arithmetic import numerals
 from interp.task.arithmetic.rules import DECIMAL
 from interp.task.arithmetic.task import ArithmeticTask
 from interp.task.arithmetic.words import ArithmeticWords
 from interp.task.protocol import Task
-from interp.task.variables import Variable
+from interp.task.terms import Term
 from interp.task.words import Words
 
 
@@ -43,29 +43,6 @@ def what_is_read(tasks: Sequence[Task], words: Words) -> str:
     return f"a {words.problem}{kind} such as {example}="
 
 
-def meaning(variable: Variable, words: Words) -> str | None:
-    """Of a step in the working of a column."""
-    if not isinstance(words, ArithmeticWords) or not words.arithmetic.has_carries:
-        return None
-    column = words.at(variable.place)
-    return {
-        "carry_in": f"the {words.carry_into(column)}",
-        "sum": f"the {words.total} of the two digits in {column}",
-        "sum_digit": f"the answer's digit in {column}, before any {words.carry} comes in",
-        "starts": f"whether a {words.carry} starts in {column}",
-        "passes": f"whether {words.digits_at(variable.place)} {words.pass_it_on}",
-        "kind": f"whether a {words.carry} stops, passes through or starts in {column}",
-        "answer": f"the answer's digit in {column}",
-    }.get(variable.name)
-
-
-def terms(words: Words) -> dict[str, str]:
-    """The glossary's, and the names of a circuit's variables."""
-    variables = [Variable(name, 1) for name in ("carry_in", "sum", "sum_digit", "starts", "passes")]
-    known = {words.label(variable): means for variable in variables if (means := meaning(variable, words))}
-    return glossary.terms(words) | {rf"{key[:-1]}\d+": f"{key} is {means}, and so on." for key, means in known.items()}
-
-
 def measures(words: Words, holds: float) -> dict[str, tuple[str, str]]:
     """The name of each measure of results.csv, and what it is. Those with a number are given by their stems."""
     deepest, depth_is = "greatest depth handled", "Depth is how hard a problem is, counted from 0."
@@ -82,7 +59,7 @@ def measures(words: Words, holds: float) -> dict[str, tuple[str, str]]:
     elif isinstance(words, ArithmeticWords):
         aligned = "the best head gives to the two numbers, averaged over many sums"
         numbered = "The answer is a single number."
-    return {
+    known = {
         "free_running": ("accuracy", "It is the share of test problems that are wholly right, free-running."),
         "handles_depth": (
             deepest,
@@ -103,4 +80,9 @@ def measures(words: Words, holds: float) -> dict[str, tuple[str, str]]:
         ),
         "depth": (f"accuracy at {words.depth} {{}}", f"It is free-running, on test problems {at_depth}."),
         "column": (f"right {words.symbol}s in {words.place} {{}}", f"{numbered} It is free-running, on test problems."),
+    }
+    forced = ("alignment", "carry_probe", "teacher_forced")
+    return {
+        key: (name, with_terms(meaning, Term.TEACHER_FORCED if key in forced else Term.FREE_RUNNING))
+        for key, (name, meaning) in known.items()
     }

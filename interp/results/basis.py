@@ -1,7 +1,9 @@
 """The sentence that ends each figure's caption: how the model was run, and on how many problems."""
 
+from interp.results.glossary import with_terms
 from interp.subjects.ladder import Adder, Subject
 from interp.subjects.networks.network import Network
+from interp.task.terms import Term
 from interp.task.words import Words
 
 
@@ -16,11 +18,11 @@ def weights(words: Words) -> str:
 
 
 def forced(words: Words, count: int | None = None) -> str:
-    return f"Teacher-forced, {_over(words, count)}."
+    return with_terms(f"Teacher-forced, {_over(words, count)}.", Term.TEACHER_FORCED)
 
 
 def free(words: Words, count: int | None = None) -> str:
-    return f"Free-running, {_over(words, count)}."
+    return with_terms(f"Free-running, {_over(words, count)}.", Term.FREE_RUNNING)
 
 
 def of_answers(subject: Subject, count: int | None = None) -> str:

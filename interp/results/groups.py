@@ -6,6 +6,7 @@ from textwrap import indent
 
 import pandas as pd
 
+from interp.results.glossary import terms_of, with_terms
 from interp.results.phrases import no_right_rows, with_interval
 from interp.results.result import Result, further_details
 from interp.results.section import Section, Table
@@ -47,7 +48,8 @@ def _as_a_section(result: Result, group: str) -> Section:
     """Its tables and figures have the group after their names."""
 
     def under_its_name(sentences: Sequence[str]) -> list[str]:
-        return [f"With {group}:", *(type(sentence)(indent(sentence, "  ")) for sentence in sentences)]
+        heading = with_terms(f"With {group}:", terms_of(*sentences))
+        return [heading, *(type(sentence)(indent(sentence, "  ")) for sentence in sentences)]
 
     tables = {f"{name}, {group}": Table(name, rows, "saved") for name, rows in result.tables.items()}
     charts = {

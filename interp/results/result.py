@@ -10,11 +10,12 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from interp.errors import InputError, choose
-from interp.results.glossary import symbols_explained
+from interp.results.glossary import notation_explained, with_terms
 from interp.results.section import Chart, Section, SetOut, Table
 from interp.results.tables import plain, readable
 from interp.subjects.ladder import Adder
 from interp.task.protocol import Task
+from interp.task.terms import Term
 from interp.task.words import Words
 
 Part = TypeVar("Part", Table, Chart)
@@ -86,7 +87,7 @@ class Result:
         """Plotly's renderer knows what each kind of notebook can draw. `show` would also need nbformat."""
         from IPython.display import publish_display_data as publish
 
-        terms = html.escape(" ".join(symbols_explained(self.words, self.summary)))
+        terms = html.escape(" ".join(notation_explained(self.words, self.summary)))
         parts = [f"<h4>{html.escape(full_title(self))}</h4>", _as_html(self.summary, for_reading(self, "answer"))]
         parts.append(f"<p><small>{terms}</small></p>")
         if evidence := _as_html(further_details(self), for_reading(self, "evidence")):
@@ -184,7 +185,8 @@ def distinct_names(models: Sequence[Adder]) -> list[str]:
 def which_model(model: Adder) -> str:
     stored = f" It is the run in the folder {model.folder_name}." if model.folder_name else ""
     facts = f" ({', '.join(_facts(model))})" if _facts(model) else ""
-    return f"{model.name} does {model.words.problems(model.digits)}{facts}.{stored}"
+    text = f"{model.name} does {model.words.problems(model.digits)}{facts}.{stored}"
+    return with_terms(text, Term.ORDER) if model.order else text
 
 
 def notes(models: Sequence[Adder]) -> list[str]:

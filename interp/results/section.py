@@ -1,15 +1,23 @@
 """A result is a list of sections. The terminal, a notebook, a page and a report all show these same objects."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import pandas as pd
 from plotly.graph_objects import Figure
 
+from interp.results.glossary import Named, Sentence
 
-class SetOut(str):
+
+class SetOut(Sentence):
     """Text whose lines and spaces matter, such as a worked sum or a program. It stands among the sentences."""
+
+    @classmethod
+    def of(cls, lines: Iterable[str], terms: Iterable[Named]) -> "SetOut":
+        text = cls("\n".join(lines))
+        text.terms = tuple(terms)
+        return text
 
 
 @dataclass(frozen=True, eq=False)

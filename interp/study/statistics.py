@@ -28,6 +28,7 @@ class Outcome:
     circuit: Outline | None = None  # if one was found
     gist: str = ""  # what it does, in a few words
     wider_gist: str = ""  # the same, or a more general one that follows from it
+    gist_terms: Sequence[str] = ()  # the meaning of each term in its gist
     traits: Mapping[str, Sequence[str] | None] = field(default_factory=dict)  # by kind; None if that was not tested
     panel: Mapping[str, Any] = field(default_factory=dict)  # its part of the report
     why_unfinished: str = ""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from interp.task.terms import Term
 from interp.task.variables import Variable
 
 _MOST_LISTED = 8
@@ -71,14 +72,25 @@ class Words:
         return " ".join(["the", *scrambled, self.step(step)])
 
     @property
-    def symbols(self) -> dict[str, str]:
+    def notation(self) -> dict[Term, str]:
         """The task's own entries for `results/glossary.py`: those that cannot be guessed,"""
         return {}
 
     @property
-    def terms(self) -> dict[str, str]:
+    def terms(self) -> dict[Term, str]:
         """and those that only a page explains."""
         return {}
+
+    def meaning(self, variable: Variable) -> str | None:
+        """What it stands for, where its label does not say."""
+        return None
+
+    def explain(self, variable: Variable) -> str | None:
+        """How to read its label, if that needs saying."""
+        return None
+
+    def explain_place(self, place: int) -> str | None:
+        return None
 
     @property
     def note(self) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 import torch
 from reading import ANALYSES, parts_not_listed, what_a_reader_sees
+from terms import terms_amiss
 
 import interp
 from interp.errors import DoesNotApply
@@ -69,6 +70,7 @@ def test_an_analysis_runs_and_says_no_word_of_arithmetic(flipper, name, cli):
     more = {"predict": [["1234"]], "scale": ["L0H0"], "compare": [flipper.at(0)], "claim": ["L0H0@=", "x3"]}
     result = getattr(interp, name)(flipper, *more.get(name, []))
     assert parts_not_listed(getattr(interp, name), result) == []
+    assert terms_amiss(result) == []
     assert [text for text in what_a_reader_sees(result) if OF_ARITHMETIC.search(text)] == []
     assert not re.search("sum|column", result.to_json().replace("summary", ""))
 

@@ -33,7 +33,7 @@ def test_the_report_of_an_edited_model_says_so_and_writes_nothing_else(edited, t
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "edited" in re.search("<h1>(.*?)</h1>", page)[1]
     (panel,) = json.loads(re.search('<script id="data".*?>(.*?)</script>', page)[1])["panels"].values()
-    assert "was edited" in " ".join(panel["story"])
+    assert "was edited" in " ".join(sentence["text"] for sentence in panel["story"])
     assert "learning" not in panel["sections"]
     assert contents(tmp_path / "study") == before
 

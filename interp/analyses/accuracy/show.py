@@ -6,10 +6,12 @@ import plotly.graph_objects as go
 from interp.analyses.accuracy.measure import Accuracy
 from interp.analyses.accuracy.text import Closer
 from interp.results import figures, phrases
+from interp.results.glossary import with_terms
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
 from interp.stats import Share
 from interp.subjects.ladder import Adder
+from interp.task.terms import Term
 
 _APART = {
     "on_training": "It gets {} of {:,} problems that it was trained on.",
@@ -64,7 +66,11 @@ def show(adder: Adder, accuracy: Accuracy) -> Result:
     )
     data["apart"] = apart
     words = adder.words
-    caption = f"The share of wholly right answers, free-running and teacher-forced, of {total:,} {words.problem}s."
+    caption = with_terms(
+        f"The share of wholly right answers, free-running and teacher-forced, of {total:,} {words.problem}s.",
+        Term.FREE_RUNNING,
+        Term.TEACHER_FORCED,
+    )
     tables = {"accuracy": Table("Accuracy", table), "apart": Table("Problems that are scored apart", apart)}
     charts = {"accuracy": Chart("Accuracy", caption, lambda: _bars(table))}
     sections = [Section("accuracy", "Accuracy", summary, tables=tables, charts=charts)]
@@ -81,7 +87,8 @@ def _closer_section(closer: Closer, overall: Share) -> Section:
     )
     worst, best = (choose(closer.by_position.items(), key=lambda each: each[1].hits) for choose in (min, max))
     if worst[1].high < best[1].low:
-        summary.append(f"It is weakest at {worst[0]}, which is right on {phrases.percent(worst[1].value)}.")
+        weakest = f"It is weakest at {worst[0]}, which is right on {phrases.percent(worst[1].value)}."
+        summary.append(with_terms(weakest, Term.TOKEN_NAMES))
     if weak := {key: share for key, share in closer.by_variable.items() if share.high < overall.low}:
         (name, value), share = min(weak.items(), key=lambda each: each[1].high)
         summary.append(f"Where {name} is {value}, it gets only {phrases.share_of(share)} problems right.")

@@ -10,12 +10,14 @@ import plotly.graph_objects as go
 
 from interp.analyses.attention.measure import Attention
 from interp.results import basis, figures
+from interp.results.glossary import with_terms
 from interp.results.phrases import by_token, percent, percents
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Site
 from interp.task.encoded import Positions
+from interp.task.terms import Term
 from interp.task.words import Words, joined
 
 MOST_HEADS = 16  # that are drawn
@@ -40,7 +42,8 @@ def show(network: Network, attention: Attention) -> Result:
         own_inputs = f"each {words.place}'s own {words.sources}"
         shown = f"The {words.symbol}s after the prompt are the true answer."
     if not attention.averaged:
-        how = f"Teacher-forced, on the one {words.problem} {attention.problems.texts()[0]}. {shown}"
+        which = f"the one {words.problem} {attention.problems.texts()[0]}"
+        how = with_terms(f"Teacher-forced, on {which}.", shown, Term.TEACHER_FORCED)
     boxes = f" Orange boxes mark the {words.sources} that the row needs {needed_for}." * bool(len(drawn))
     reading = (
         f"Each row is a token, and its shades show where the head looks from there.{boxes} Anything above the dotted "
@@ -57,12 +60,18 @@ def show(network: Network, attention: Attention) -> Result:
         )
         drawn = drawn[_head_names(drawn).isin([head.label for head in heads])]
         tables["strongest"] = Table("The best aligned heads", drawn)
+    terms = [Term.TOKEN, Term.ATTENTION, Term.HEAD_NAMES, Term.TOKEN_NAMES]
+    caption = with_terms(reading, how, terms, [Term.MAIN_INPUTS] * bool(boxes))
     charts = {
-        "attention": Chart("Where each head looks", f"{reading} {how}", partial(maps_figure, attention, heads, 2)),
+        "attention": Chart("Where each head looks", caption, partial(maps_figure, attention, heads, 2)),
         "alignment": Chart(
             f"How well each head {lined_up}",
-            f"The share of a head's attention that goes to {inputs}, as {moment} is written. The last row is what "
-            f"looking at every token equally would give. {how}",
+            with_terms(
+                f"The share of a head's attention that goes to {inputs}, as {moment} is written. The last row is what "
+                "looking at every token equally would give.",
+                how,
+                [Term.HEAD_NAMES, Term.MAIN_INPUTS],
+            ),
             partial(_alignment_figure, drawn, words),
         ),
     }
@@ -103,13 +112,14 @@ def _findings(attention: Attention, writes_in_turn: bool) -> list[str]:
     """Which heads line up the places. A head that mostly looks ahead matters more, and comes first."""
     sentences, boldest = list(_lining_up(attention)), next(attention.future.nlargest(1, "mass").itertuples())
     if boldest.mass > 0 and writes_in_turn:
-        ahead = (
+        ahead = with_terms(
             f"L{boldest.layer}H{boldest.head} gives {percent(boldest.mass)} of its attention to later tokens. Those "
-            "are there in training, but not when the model writes its own answer."
+            "are there in training, but not when the model writes its own answer.",
+            Term.HEAD_NAMES,
         )
         sentences.insert(0 if boldest.mass > _MOSTLY else len(sentences), ahead)
     if not attention.averaged:
-        sentences[0] = f"On {attention.problems.texts()[0]}: {sentences[0]}"
+        sentences[0] = with_terms(f"On {attention.problems.texts()[0]}:", sentences[0])
     return sentences
 
 
@@ -117,9 +127,11 @@ def _lining_up(attention: Attention) -> Iterator[str]:
     words, best = attention.words, attention.best_heads.assign(name=_head_names)
     unscored = [place for place, sources in enumerate(attention.positions.sources) if not sources]
     if (has_no_choice := best["uniform"] > _NO_CHOICE).any():
-        yield (
+        yield with_terms(
             f"Alignment cannot be told for {words.places(best.loc[has_no_choice, words.place_key])}. A head sees "
-            f"nothing there but the {words.sources}, so any attention at all would score 100%."
+            f"nothing there but the {words.sources}, so any attention at all would score 100%.",
+            Term.MAIN_INPUTS,
+            places=best.loc[has_no_choice, words.place_key],
         )
     best = best[~has_no_choice]
     even = best["uniform"].max()  # One bar serves all places, so that none that fails has more than one that passes.
@@ -133,24 +145,30 @@ def _lining_up(attention: Attention) -> Iterator[str]:
     if len(lined_up):
         by_head = {name: words.places(rows[words.place_key]) for name, rows in lined_up.groupby("name", sort=False)}
         if len(by_head) == 1 and len(lined_up) == len(attention.positions.sources):
-            claim = f"{next(iter(by_head))} {does_it}"
+            claim = f"{next(iter(by_head))} {does_it}."
         else:
-            claim = joined([f"{name} lines up {places}" for name, places in by_head.items()])
-        yield (
-            f"{claim}. As the model writes {moment}, {'this head gives' if len(by_head) == 1 else 'these heads give'} "
+            each = joined([f"{name} lines up {places}" for name, places in by_head.items()])
+            claim = with_terms(f"{each}.", places=lined_up[words.place_key])
+        yield with_terms(
+            claim,
+            f"As the model writes {moment}, {'this head gives' if len(by_head) == 1 else 'these heads give'} "
             f"{percents(lined_up['mass'])} of the attention to {inputs}. Looking at every token equally would give "
-            f"{percents(lined_up['uniform'])}."
+            f"{percents(lined_up['uniform'])}.",
+            [Term.HEAD_NAMES, Term.ATTENTION, Term.MAIN_INPUTS],
         )
     if len(missed):
         is_everywhere = len(missed) == len(attention.positions.sources)
         lacking = does_it if is_everywhere else f"lines up {words.places(missed[words.place_key])}"
-        yield (
+        yield with_terms(
             f"No head {lacking}. The best gives the {words.sources} that are needed {percents(missed['mass'])} of its "
             f"attention. Looking at every token equally would give {percents(missed['uniform'])}, and it takes "
-            f"{percent(needed)} to count."
+            f"{percent(needed)} to count.",
+            [Term.ATTENTION, Term.MAIN_INPUTS],
+            places=() if is_everywhere else missed[words.place_key],
         )
     if unscored:
-        yield f"Alignment is not scored for {words.places(unscored)}, since no few fixed inputs decide the token there."
+        why = "since no few fixed inputs decide the token there."
+        yield with_terms(f"Alignment is not scored for {words.places(unscored)},", why, places=unscored)
 
 
 def _alignment_figure(alignment: pd.DataFrame, words: Words) -> go.Figure:

@@ -12,6 +12,7 @@ import plotly.graph_objects as go
 from interp.analyses.breakdown.measure import CLEAR, NEAR, Breakdown
 from interp.errors import shorten
 from interp.results import basis, figures, phrases
+from interp.results.glossary import with_terms
 from interp.results.phrases import capitalised, percent
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
@@ -22,6 +23,7 @@ from interp.task.arithmetic import numerals
 from interp.task.arithmetic.marking import KINDS, KINDS_WITHOUT_A_COLUMN, MISSING_KINDS
 from interp.task.arithmetic.rules import DECIMAL
 from interp.task.arithmetic.words import ArithmeticWords, words_of
+from interp.task.terms import Term
 from interp.task.words import joined
 
 _KIND_COLOURS = ("#3b2f6b", "#9f94d1", "#000000", "#c8c8c8", "#e69f00", "#d55e00", "#009e73")
@@ -115,14 +117,15 @@ def _depth_sentences(breakdown: Breakdown, words: ArithmeticWords) -> Iterator[s
     by_depth, single = breakdown.by_depth, breakdown.by_single_carry
     worst, deepest = by_depth.loc[by_depth["accuracy"].idxmin()], by_depth.iloc[-1]
     if worst["accuracy"] == 1:
-        yield f"All {by_depth['problems'].sum():,} problems scored by depth are right."
+        yield with_terms(f"All {by_depth['problems'].sum():,} problems scored by depth are right.", Term.DEPTH)
         return
     if worst["high"] >= by_depth["low"].max():
-        yield f"Accuracy is not shown to differ by {words.depth}."
+        yield with_terms(f"Accuracy is not shown to differ by {words.depth}.", Term.DEPTH)
         return
-    yield (
+    yield with_terms(
         f"Accuracy is lowest at {words.depth} {worst['depth']:.0f}, where it gets "
-        f"{percent(worst['accuracy'])} of {worst['problems']:,.0f} problems right."
+        f"{percent(worst['accuracy'])} of {worst['problems']:,.0f} problems right.",
+        Term.DEPTH,
     )
     if pd.notna(worst.get("twins")):
         yield (
@@ -148,7 +151,8 @@ def _column_sentences(breakdown: Breakdown, words: ArithmeticWords) -> Iterator[
         return
     column, share = breakdown.worst_column
     errors = "errors in digits" if "wrong-sign" in breakdown.first_errors else "errors"
-    yield f"In this test, its {errors} begin most often in {words.at(column)}: {phrases.share_of(share)} do."
+    most_often = f"In this test, its {errors} begin most often in {words.at(column)}: {phrases.share_of(share)} do."
+    yield with_terms(most_often, places=[column])
     contrasts = {_near_or_clear(words): breakdown.near_the_edge, _far_or_new(words): breakdown.from_afar}
     for (when_hard, when_easy), (hard, easy) in contrasts.items():
         if hard.low > _TIMES_AS_OFTEN * easy.high:
@@ -213,22 +217,23 @@ def _charts(breakdown: Breakdown, words: ArithmeticWords) -> dict[str, Chart]:
     if seen.marks.errors:
         below = f"{words.total} of the column below"
         beside = "8, 10 or 11" if arithmetic == DECIMAL else "the values beside it"
-        charts["sum-below"] = Chart(
-            f"Right digits by the {below}",
+        caption = (
             f"All columns are pooled. A dip at {arithmetic.passing_sum} alone means that {words.carries} fail to pass "
             f"through {_passing_columns(words)}. A dip that also takes in {beside} means that the model is unsure "
-            f"where {words.carry}ing begins. {digit_by_digit}",
-            partial(figures.accuracy_bars, breakdown.by_sum_below, "sum_below", below),
+            f"where {words.carry}ing begins."
         )
-        caption = f"Each wrong answer is counted once, by the column and kind of its first wrong digit. {own}"
+        draw = partial(figures.accuracy_bars, breakdown.by_sum_below, "sum_below", below)
+        charts["sum-below"] = Chart(f"Right digits by the {below}", with_terms(caption, digit_by_digit), draw)
+        caption = with_terms("Each wrong answer is counted once, by the column and kind of its first wrong digit.", own)
         charts["errors"] = Chart("Where its errors begin", caption, partial(_kinds_figure, seen.marks.rows, words))
     if len(differences := breakdown.by_difference):
         if_negative = ", or the opposite if the answer is negative" if seen.marks.rows["exchanged"].any() else ""
         dropped = " or ".join(f"{-arithmetic.direction * arithmetic.base**column:+}" for column in (1, 2))
-        caption = (
+        caption = with_terms(
             f"The model's answer less the true {'one' if words.subtracts else 'sum'}. The differences shown are "
             f"{percent(round(differences['share'].sum(), 9))} of its wrong answers. "
-            f"A dropped {words.carry} gives {dropped}{if_negative}. {own}"
+            f"A dropped {words.carry} gives {dropped}{if_negative}.",
+            own,
         )
         charts["difference"] = Chart("How far off it is", caption, partial(_difference_figure, differences))
     # The top column has no digits of its own, and in a high base most pairs are never met.
@@ -237,7 +242,7 @@ def _charts(breakdown: Breakdown, words: ArithmeticWords) -> dict[str, Chart]:
         scale = (0, max(float(breakdown.by_digits["share"].max()), 0.01))
         charts["digits"] = Chart(
             f"Errors in {words.at(column)}, by that column's two digits",
-            f"Pairs of digits with the same {words.total} lie on a diagonal. {digit_by_digit}",
+            with_terms(f"Pairs of digits with the same {words.total} lie on a diagonal.", digit_by_digit),
             partial(figures.heatmap, grid, f"b{column}", f"a{column}", scale, shares=True),
         )
     return charts
@@ -256,7 +261,7 @@ def _depth_chart(breakdown: Breakdown, words: ArithmeticWords) -> Chart:
         bars = figures.accuracy_bars(table, "depth", words.depth, f"with the {words.carry}")
         return _with_diamonds(bars, table, "twins", f"same {passing}, no {words.carry}")
 
-    caption = f"The bars have 95% intervals. {note} {basis.of_answers(breakdown.seen.subject)}"
+    caption = with_terms("The bars have 95% intervals.", note, basis.of_answers(breakdown.seen.subject), Term.DEPTH)
     return Chart(f"Accuracy by {words.depth}", caption, draw)
 
 
@@ -264,14 +269,14 @@ def _column_chart(table: pd.DataFrame, words: ArithmeticWords, how: str) -> Char
     in_the_top = "" if words.subtracts or words.arithmetic.base == 2 else ", and about 50% in the top column"
     caption = f"Guessing scores {100 * words.arithmetic.chance:.3g}%{in_the_top}."
     if "teacher_forced" in table:
-        caption += " The diamonds alone are teacher-forced."
+        caption = with_terms(caption, "The diamonds alone are teacher-forced.", Term.TEACHER_FORCED)
 
     def draw() -> go.Figure:
         labels = words.place_names(table["column"].tolist())
         bars = figures.accuracy_bars(table, "column", "answer column", "free-running", labels)
         return _with_diamonds(bars, table, "teacher_forced", "teacher-forced")
 
-    return Chart("Right digits by column", f"{caption} {how}", draw)
+    return Chart("Right digits by column", with_terms(caption, how), draw)
 
 
 def _with_diamonds(bars: go.Figure, table: pd.DataFrame, control: str, name: str) -> go.Figure:

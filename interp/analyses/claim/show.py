@@ -6,10 +6,12 @@ import pandas as pd
 
 from interp.analyses.claim.measure import Claim
 from interp.analyses.tools.lookup import Variables
+from interp.results.glossary import labels, with_terms
 from interp.results.phrases import counted, percent, share_of
 from interp.results.result import Result
 from interp.results.section import Section, Table
 from interp.subjects.networks.network import Network
+from interp.task.terms import Term
 from interp.task.words import joined
 
 
@@ -24,11 +26,12 @@ def show(network: Network, name: str, claim: Claim) -> Result:
         "the rival's, where the two differ most": scores.rival_on_hardest,
     }
     rows = pd.DataFrame({"stand_in": key, "problems": each.total, **each.row("keeps")} for key, each in shares.items())
-    details = [
+    method = (
         f"The table holds the part's mean output for each of the claim's {counted(claim.values, 'value')}. It is "
         "scored on fresh problems, teacher-forced. A claim that holds says what the answers need from the part, "
         "which may hold more."
-    ]
+    )
+    details: list[str] = [with_terms(method, Term.TEACHER_FORCED)]
     if scores.interchange.total:
         details.append(
             "Where the table, looked up for another problem, changes the answer, that problem's real output gives the "
@@ -53,27 +56,30 @@ def show(network: Network, name: str, claim: Claim) -> Result:
 
 def _sentences(network: Network, part: str, name: str, claim: Claim) -> Iterator[str]:
     def named(variables: Variables) -> str:
-        return joined(list(map(network.words.label, variables))) or "a constant"
+        return labels(variables, network.words) or "a constant"
 
     scores = claim.scores
     keeps = f"With a table of {name} in place of {part}, the answer stays on {share_of(scores.keeps)} problems."
+    keeps = with_terms(keeps, claim.node.site, Term.AT_A_TOKEN)
     control = f"Looked up for another problem, the same table keeps {percent(scores.control.value)}."
     if scores.outcome == "unused":
-        yield f"Unused. {keeps} {control} So the answers cannot tell this claim from any other."
+        yield with_terms("Unused.", keeps, control, "So the answers cannot tell this claim from any other.")
     elif scores.outcome == "holds":
-        yield f"Holds. {keeps} {control}"
+        yield with_terms("Holds.", keeps, control)
         if claim.narrower:
-            yield f"It says more than the answers need, since a table of {named(claim.narrower)} holds too."
+            narrower = f"It says more than the answers need, since a table of {named(claim.narrower)} holds too."
+            yield with_terms(narrower, claim.narrower)
     else:
-        yield f"Fails. {keeps} {control}"
+        yield with_terms("Fails.", keeps, control)
+        rival = f"The best rival is {named(claim.rival)}, which keeps {percent(claim.rival_keeps.value)}."
         if scores.loses_to_its_rival:
-            yield (
+            rival = (
                 f"The best rival is {named(claim.rival)}. On the {scores.hardest.total} problems where the two differ "
                 f"most, it keeps {scores.rival_on_hardest.hits} answers, and the claim {scores.hardest.hits}."
             )
-        else:
-            yield f"The best rival is {named(claim.rival)}, which keeps {percent(claim.rival_keeps.value)}."
+        yield with_terms(rival, claim.rival)
     if claim.example:
         problem, *tokens = claim.example
         place = int((tokens[0] != tokens[1])[0].int().argmax())
-        yield f"For example, on {problem.texts()[0]} the table changes what it writes for {network.words.at(place)}."
+        example = f"For example, on {problem.texts()[0]} the table changes what it writes for"
+        yield with_terms(example, f"{network.words.at(place)}.", places=[place])

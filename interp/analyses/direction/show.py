@@ -8,11 +8,13 @@ import plotly.graph_objects as go
 
 from interp.analyses.direction.measure import CarryDirection, Interchange
 from interp.results import basis, figures
+from interp.results.glossary import terms_of, with_terms
 from interp.results.phrases import capitalised, percent, share_of
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
 from interp.subjects.networks.network import Network
 from interp.task.arithmetic.words import words_of
+from interp.task.terms import Term
 
 _SITES = ["site", "token", "pairs", "interchange", "low", "high", "whole_stream", "used"]
 
@@ -23,18 +25,21 @@ def show(network: Network, column: int, pairs: int, direction: CarryDirection | 
     tried = direction.tried if direction else []
     rows = [row(network, each) | {"used": is_shown and each.hands_it_over} for each in tried]
     sites = pd.DataFrame(rows, columns=_SITES)
-    summary, details, charts = [], [], {}
+    summary, details, charts = list[str](), [], {}
     if direction is None:
-        summary.append(
+        finding = (
             f"No direction was found for {carry}. Even the whole residual stream of another {words.problem}, copied "
             "in at any one layer and token, seldom changes that digit."
         )
+        summary.append(with_terms(finding, Term.RESIDUAL_STREAM, places=[column]))
     else:
-        summary.append(
-            f"{capitalised(claim(network, direction))}. With only the best direction copied in from an unrelated "
+        claimed = claim(network, direction)
+        finding = (
+            f"{capitalised(claimed)}. With only the best direction copied in from an unrelated "
             f"{words.problem}, the digit follows that {words.problem}'s {words.carry} in "
             f"{share_of(direction.best.along_direction)} pairs."
         )
+        summary.append(with_terms(finding, terms_of(claimed)))
         details.append(
             f"In half of the pairs the two {words.carries} agree, so changing nothing in a right {words.solver} scores "
             f"50%. As a control, we make the same search for a made-up variable that a right {words.solver} has no use "
@@ -52,12 +57,13 @@ def show(network: Network, column: int, pairs: int, direction: CarryDirection | 
 
 def claim(network: Network, direction: CarryDirection) -> str:
     words, best = words_of(network.arithmetic), direction.best
-    carry = f"the {words.carry_into(words.at(direction.column))}"
+    carry = with_terms(f"the {words.carry_into(words.at(direction.column))}", places=[direction.column])
     if direction.is_shown:
-        return f"{carry} is one direction, at {network.layout.positions().roles[best.position]} in {best.site.label}"
+        where = f"at {network.layout.positions().roles[best.position]} in {best.site.label}"
+        return with_terms(carry, "is one direction,", where, Term.AT_A_TOKEN, best.site)
     if direction.control_holds:
-        return f"{carry} is not shown to be one direction"
-    return f"nothing is shown about {carry}, since the search finds a made-up variable too"
+        return with_terms(carry, "is not shown to be one direction")
+    return with_terms(f"nothing is shown about {carry}, since the search finds a made-up variable too", carry.terms)
 
 
 def row(network: Network, tried: Interchange) -> dict[str, Any]:
@@ -72,10 +78,11 @@ def row(network: Network, tried: Interchange) -> dict[str, Any]:
 
 def chart(network: Network, direction: CarryDirection) -> Chart:
     words = words_of(network.arithmetic)
-    caption = (
+    caption = with_terms(
         f"How often one trained direction hands over this {words.carry}, at each site and token. Changing nothing "
-        f"in a right {words.solver} scores 50%. A blank is where even the whole stream hardly moves that digit. "
-        f"{basis.forced(words, direction.scrambled.total)}"
+        f"in a right {words.solver} scores 50%. A blank is where even the whole stream hardly moves that digit.",
+        basis.forced(words, direction.scrambled.total),
+        [Term.STREAM_NAMES, Term.TOKEN_NAMES],
     )
     heading = f"The {words.carry_into(words.at(direction.column))} as one direction"
     return Chart(heading, caption, partial(_figure, network, direction))

@@ -8,10 +8,12 @@ import pandas as pd
 
 from interp.analyses.influence.measure import TRIFLE, Influence
 from interp.results import basis, figures
+from interp.results.glossary import with_terms
 from interp.results.phrases import percent
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
 from interp.subjects.ladder import Adder
+from interp.task.terms import Term
 from interp.task.words import Words, joined
 
 # The table grows with the square of the length; beyond this it is left to the figure and to --out.
@@ -24,7 +26,7 @@ def show(adder: Adder, influence: Influence) -> Result:
     changed = f"{words.symbol} of the problem" + " and of the answer that it is shown" * bool(influence.shown)
     how = basis.forced(words, count) if influence.is_teacher_forced else basis.of_answers(adder, count)
     details = [
-        f"Each {changed} was changed in turn. {how}",
+        with_terms(f"Each {changed} was changed in turn.", how),
         f"In all, {table['differs'].sum():,} of the {len(table):,} shares are shown to differ from a right "
         f"{words.solver}'s.",
     ]
@@ -38,7 +40,7 @@ def show(adder: Adder, influence: Influence) -> Result:
         [*_findings(influence, words, len(grid.columns)), *adder.hints],
         details,
         {"influence": Table("Influence", table, "saved" if adder.digits > _MOST_DIGITS_LISTED else "evidence")},
-        {"influence": Chart(heading, f"{_how_to_read(influence, adder)} {how}", draw)},
+        {"influence": Chart(heading, with_terms(_how_to_read(influence, adder), how, Term.TOKEN_NAMES), draw)},
     )
     sections, steps = [section], _steps(influence)
     if len(steps):
@@ -55,7 +57,8 @@ def _steps(influence: Influence) -> pd.DataFrame:
 
 
 def _uses(steps: pd.DataFrame) -> Iterator[str]:
-    yield "We forge one token of its scratchpad, let the model go on, and see whether its answer changes."
+    method = "We forge one token of its scratchpad, let the model go on, and see whether its answer changes."
+    yield with_terms(method, Term.TOKEN_NAMES)
     for step in steps.itertuples():
         claim = "It uses" if step.used else "It ignores" if step.high < 2 * TRIFLE else "It is not shown to use"
         yield f"{claim} {step.token}: the answer changes on {percent(step.changed)} of {step.problems:,} problems."
@@ -80,12 +83,14 @@ def _findings(influence: Influence, words: Words, places: int) -> Iterator[str]:
 
     def changes(row: Mapping[Any, Any]) -> str:
         what = f"the {words.symbol} in {words.at(row[words.place_key])}" if places > 1 else "the answer"
-        return f"{row['input']} changes {what} on {percent(row['changed'])} of {words.problem}s."
+        sentence = f"{row['input']} changes {what} on {percent(row['changed'])} of {words.problem}s."
+        return with_terms(sentence, Term.TOKEN_NAMES, places=[row[words.place_key]])
 
     if is_shown.all():
         no = "With the true answer in view, no" if len(unlike) else "No"
         yield f"{no} {words.symbol} of the problem is shown to matter more, or less, than in a right {words.solver}."
     for row in unlike[~is_shown].drop_duplicates(words.place_key)[:_MOST_SENTENCES].to_dict("records"):
-        yield f"Changing {changes(row)} In a right {words.solver}, that would be {percent(row['should'])}."
+        should = f"In a right {words.solver}, that would be {percent(row['should'])}."
+        yield with_terms("Changing", changes(row), should)
     for row in unlike[is_shown][:1].to_dict("records"):
-        yield f"It also leans on the answer that it is shown: a wrong {changes(row)}"
+        yield with_terms("It also leans on the answer that it is shown: a wrong", changes(row))

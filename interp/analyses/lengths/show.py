@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 from interp.analyses.breakdown.show import asking
 from interp.analyses.lengths.measure import HOLDS, KINDS, Failure, Lengths, Remedy, Scores
 from interp.results import basis, figures
+from interp.results.glossary import with_terms
 from interp.results.phrases import counted, percent, share_of
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
@@ -17,6 +18,7 @@ from interp.subjects.functions import was_stopped
 from interp.subjects.ladder import Adder, Subject
 from interp.task.arithmetic.rules import DECIMAL
 from interp.task.arithmetic.words import ArithmeticWords, words_of
+from interp.task.terms import Term
 from interp.task.words import joined, listing
 
 _PROBLEMS = {"uniform": "uniform problems", "cascades": "full-length cascades", "unlike": "operands of unlike lengths"}
@@ -56,10 +58,10 @@ def show(subject: Subject, lengths: Lengths) -> Result:
         details = [_evidence(remedy, words) for remedy in remedies]
         summary += [_evidence(remedy, words) for remedy in remedies if remedy.cause == failure.cause]
     summary += subject.hints
-    caption = (
+    caption = with_terms(
         f"The length is that of the longer number, and the bars are 95% intervals. In a cascade, one {words.carry} "
-        f"crosses every column.{' It was trained on the shaded lengths.' if trained else ''} "
-        f"{basis.of_answers(subject)}"
+        f"crosses every column.{' It was trained on the shaded lengths.' if trained else ''}",
+        basis.of_answers(subject),
     )
     tables = {
         name: Table(f"Accuracy by length, on {names[kind]}", rows, "saved")
@@ -108,9 +110,8 @@ def _reach(subject: Subject, scores: Scores, names: dict[str, str]) -> list[str]
     for kind in KINDS[1:]:
         if failing := scores.failing(kind):
             share = scores.shares[kind][failing[0]]
-            sentences.append(
-                f"On {names[kind]}, it first fails at {counted(failing[0], 'digit')}, with {share_of(share)} right."
-            )
+            fails = f"On {names[kind]}, it first fails at {counted(failing[0], 'digit')}, with {share_of(share)} right."
+            sentences.append(with_terms(fails, Term.CASCADE) if kind == "cascades" else fails)
     uniform = scores.shares["uniform"]
     if shorter := [digits for digits in uniform if digits < scores.shortest and uniform[digits].high < HOLDS]:
         sentences.append(f"It also fails at {listing('length', shorter)}, written without the padding it is used to.")
@@ -166,9 +167,10 @@ def _evidence(remedy: Remedy, words: ArithmeticWords) -> str:
     if not (remedy.site and remedy.on_target):
         return f"{realigned} But no head is seen to lose its column."
     holding, at_errors = remedy.on_target
-    return (
+    return with_terms(
         f"{realigned} {remedy.site.label} finds its column {percent(holding.value)} of the time in short "
-        f"{words.problem}s, and at {share_of(at_errors)} wrong digits here."
+        f"{words.problem}s, and at {share_of(at_errors)} wrong digits here.",
+        remedy.site,
     )
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from interp.analyses.lesions.measure import CutOrRetrained, LesionScan
 from interp.results import basis, figures
+from interp.results.glossary import with_terms
 from interp.results.phrases import percent, share_of
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
@@ -27,9 +28,9 @@ def show(network: Network, scan: LesionScan) -> Result:
     table = pd.DataFrame([row("nothing", "intact", scan.intact), *lesioned, *retrained])
     used = [site.label for site in scan.used]
     names = [_in_words(site) for site in scan.used]
+    needs = f"The model needs {joined(names)}: it does worse without {'each' if len(names) > 1 else 'that'},"
     summary = [
-        f"The model needs {joined(names)}: it does worse without {'each' if len(names) > 1 else 'that'}, "
-        "however it is cut out."
+        with_terms(needs, "however it is cut out.", scan.used)
         if used
         else "No one part is shown to be needed: each can be cut out in some way that is not shown to do harm.",
         *(f"Retrained as {name}, it reaches {percent(accuracy.value)}." for name, accuracy in scan.retrained),
@@ -39,9 +40,11 @@ def show(network: Network, scan: LesionScan) -> Result:
         "uses. Only retraining shows what the task needs."
     ]
     grid = pd.DataFrame(lesioned).pivot_table("accuracy", "part", "how", sort=False)
-    caption = (
+    caption = with_terms(
         "Accuracy when a part's output is replaced by zeros, by its mean, or by its output on another problem "
-        f"(resample ablation). {basis.free(network.words, scan.intact.total)}"
+        "(resample ablation).",
+        basis.free(network.words, scan.intact.total),
+        *scan.lesioned,
     )
     draw = partial(figures.heatmap, grid, "replaced by", None, shares=True)
     charts = {"lesions": Chart("Accuracy without each part", caption, draw)}
@@ -54,8 +57,9 @@ def _in_words(site: Site) -> str:
 
 
 def versus_retraining(both: CutOrRetrained) -> str:
-    return (
+    return with_terms(
         f"With {joined([*map(_in_words, both.parts)])} cut out, the trained baseline gets {percent(both.cut.value)} "
         f"right at best. This run was trained without that from the start, and gets {share_of(both.retrained)} "
-        "problems right. The first shows what the baseline uses, and the second what the task needs."
+        "problems right. The first shows what the baseline uses, and the second what the task needs.",
+        *both.parts,
     )

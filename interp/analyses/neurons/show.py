@@ -25,6 +25,7 @@ from interp.analyses.neurons.measure import (
     strongest_first,
 )
 from interp.results import basis, figures
+from interp.results.glossary import with_terms
 from interp.results.phrases import percent, percents, share_of
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
@@ -33,6 +34,7 @@ from interp.subjects.networks.sites import Kind, Site
 from interp.task.arithmetic.task import as_arithmetic
 from interp.task.arithmetic.words import ArithmeticWords
 from interp.task.protocol import Task
+from interp.task.terms import Term
 from interp.task.words import joined
 
 _MOSTLY = 0.5  # of a variance
@@ -189,11 +191,13 @@ def _neurons_section(grids: NeuronGrids, words: ArithmeticWords) -> Section:
     axes = "a's digit going down and b's" if words.arithmetic.has_carries else "a going down and b"
     for layer in grids.layers[-_MOST_LAYERS_TOLD:]:
         if layer.neurons:
-            caption = (
+            caption = with_terms(
                 f"The most active neurons of {layer.mlp.label}, at the token that writes {words.at(grids.column)}. "
                 f"Each square is one neuron's mean activation, with {axes} going across, from 0 to {base - 1}. Darker "
                 f"is higher. Stripes that {'fall' if words.subtracts else 'rise'} to the right mean that a neuron "
-                f"follows a {words.arithmetic.symbol} b. {basis.forced(words, grids.problems)}"
+                f"follows a {words.arithmetic.symbol} b.",
+                basis.forced(words, grids.problems),
+                [layer.mlp, Term.NEURON_NAMES],
             )
             draw = partial(_grids_figure, layer.neurons, layer.mlp)
             charts[f"layer-{layer.mlp.layer}"] = Chart(f"The neurons of layer {layer.mlp.layer}", caption, draw)
@@ -223,7 +227,7 @@ def _layer_sentences(grids: NeuronGrids, words: ArithmeticWords) -> Iterator[str
                 f" Of its {len(by_answer):,} neurons, {int(by_answer.sum()):,} mostly follow that {written}, and "
                 f"{int(by_digits.sum()):,} others mostly follow {sources}."
             )
-        yield text
+        yield with_terms(text, layer.mlp, places=[grids.column])
     if not grids.layers[0].neurons:
         yield (
             "Single neurons are drawn only for a run or an imported HookedTransformer, with a "
@@ -257,7 +261,7 @@ def _charts(waves: Frequencies, grids: NeuronGrids, spectrum: pd.DataFrame, word
         each = f"digit in {words.at(grids.column)}" if words.arithmetic.has_carries else "answer"
         places.append(f"in each MLP's mean output for each right {each}")
     named_by = "period" if goes_by_period(waves.base) else "frequency"
-    caption = f"Each wave's share of the variance {joined(places)}. {basis.forced(words)}"
+    caption = with_terms(f"Each wave's share of the variance {joined(places)}.", basis.forced(words))
     charts = {"spectrum": Chart("Which waves stand out", caption, partial(_spectrum_figure, drawn, named_by))}
     if waves.embeddings is not None:
         charts["circles"] = Chart(

@@ -12,12 +12,14 @@ from interp import keeping
 from interp.analyses.rescue.measure import TIMES_THE_STEPS, Accuracies, Rescue
 from interp.local import Local
 from interp.results import basis, figures
+from interp.results.glossary import with_terms
 from interp.results.phrases import counted, percent
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
 from interp.stats import mean_of
 from interp.subjects.networks.run import Run
 from interp.task.hints import HINTS
+from interp.task.terms import Term
 from interp.task.words import Words, joined
 
 _LONGER = f"{TIMES_THE_STEPS} times the steps"
@@ -114,10 +116,11 @@ def show(
         for given, accuracies, rescues, _ in _conditions(rescue)
     )
     table[["low", "high"]] = table[["low", "high"]].clip(0, 1)
+    means = f"Figures are means over {counted(len(seeds), 'seed')} of free-running accuracy."
     summary = [
         conclusion(name, rescue, words),
         *_caveats(rescue, words),
-        f"Figures are means over {counted(len(seeds), 'seed')} of free-running accuracy.",
+        with_terms(means, Term.FREE_RUNNING),
         Local(f"The runs are in {study}."),
         *keeping.sentences(moves),
     ]
@@ -135,10 +138,8 @@ def show(
 
 
 def chart(name: str, rescue: Rescue, words: Words, lead: str = "") -> Chart:
-    caption = (
-        f"{lead}Its accuracy when it is trained again with each aid. Grey bars are the controls. {basis.free(words)}"
-    )
-    return Chart(f"Rescuing {name}", caption, partial(_figure, rescue, words))
+    caption = f"{lead}Its accuracy when it is trained again with each aid. Grey bars are the controls."
+    return Chart(f"Rescuing {name}", with_terms(caption, basis.free(words)), partial(_figure, rescue, words))
 
 
 def show_nothing_to_do(name: str, why: str, words: Words) -> Result:

@@ -11,15 +11,17 @@ import plotly.graph_objects as go
 from interp.analyses.neurons.show import wave_name
 from interp.analyses.timeline.measure import LEARNED, Timeline, Trend
 from interp.results import basis, figures
+from interp.results.glossary import terms_of, with_terms
 from interp.results.phrases import percent
 from interp.results.result import Result, distinct_names, shared_words
 from interp.results.section import Chart, Section, Table
 from interp.subjects.networks.run import Run
+from interp.task.terms import Term
 from interp.task.words import Words, joined
 from interp.training.monitor import UNIFORM_PROBLEMS
 
 _HEADING = "Learning over time"
-_SEES_AHEAD = "Here it can see the true answer ahead, so this need not show that it can work one out. "
+_SEES_AHEAD = "Here it can see the true answer ahead, so this need not show that it can work one out."
 _FLAT = 0.02  # A loss that falls by a smaller share has levelled off.
 
 
@@ -36,8 +38,9 @@ def trend_sentence(trend: Trend) -> str:
 
 
 def _scored_on(timelines: Sequence[Timeline], problems: str = "problems") -> str:
-    is_held_out = all(timeline.is_held_out for timeline in timelines)
-    return f"held-out {problems}" if is_held_out else f"{problems} that include training problems"
+    if all(timeline.is_held_out for timeline in timelines):
+        return with_terms(f"held-out {problems}", Term.HELD_OUT)
+    return f"{problems} that include training problems"
 
 
 def _findings(timeline: Timeline, name: str = "it") -> list[str]:
@@ -47,10 +50,9 @@ def _findings(timeline: Timeline, name: str = "it") -> list[str]:
     learned, problems = f"{LEARNED:.0%}", _scored_on([timeline], task.words.problems(task.digits))
     checks, last = f"Writing its own answers to up to {UNIFORM_PROBLEMS} {problems}", history.iloc[-1]
     reached = f"first reached {learned} at step {timeline.steps_to_learn or 0:,}"
-    sentences = [
-        f"{checks}, {name} {reached if timeline.steps_to_learn else f'never reached {learned}'}. "
-        f"At step {last['step']:,.0f} it got {percent(last['free_running'])}."
-    ]
+    progress = f"{checks}, {name} {reached if timeline.steps_to_learn else f'never reached {learned}'}."
+    ending = f"At step {last['step']:,.0f} it got {percent(last['free_running'])}."
+    sentences: list[str] = [with_terms(progress, ending, terms_of(problems))]
     if timeline.steps_to_fit and timeline.is_held_out:
         then = history.loc[history["step"] == timeline.steps_to_fit, "free_running"].iloc[0]
         sentences.append(
@@ -89,40 +91,43 @@ def _history_charts(run: Run, timeline: Timeline) -> dict[str, Chart]:
     logged, accuracy = history["step"].tolist(), {"title": "accuracy", **figures.SHARE_AXIS}
     if "on_training" in history and timeline.is_held_out:
         curves = {"training problems": history["on_training"], "held-out problems": history["free_running"]}
-        charts["accuracy"] = Chart(
-            "Accuracy on its training problems, and on others",
+        caption = with_terms(
             "While the first line is above the second, the model has memorised more than it has understood. A late "
             "rise of the second is called grokking. Free-running, averaged over "
             f"{UNIFORM_PROBLEMS} {words.problem}s at each point.",
-            partial(_through_training, run, logged, curves, accuracy),
+            Term.FREE_RUNNING,
         )
+        draw = partial(_through_training, run, logged, curves, accuracy)
+        charts["accuracy"] = Chart("Accuracy on its training problems, and on others", caption, draw)
     names = words.place_names(range(len(timeline.logged_task.outputs)))
     by_place = {name: history[f"{words.place_key}_{place}"] for place, name in enumerate(names)}
     part, symbol = (f"each {words.place}", f"each {words.symbol}") if len(names) > 1 else ("the answer", "the answer")
     how = f"Teacher-forced, averaged over up to {UNIFORM_PROBLEMS} {words.problem}s at each point."
+    how = with_terms(how, Term.TEACHER_FORCED)
     charts[f"{words.place_key}s"] = Chart(
         f"When {part} was learned",
-        f"How often {symbol} is right, through training. {'' if run.causal else _SEES_AHEAD}{how}",
+        with_terms(f"How often {symbol} is right, through training.", "" if run.causal else _SEES_AHEAD, how),
         partial(figures.lines, logged, by_place, accuracy),
     )
     losses = {"train": history["loss"], "test": history["held_out_loss"]}
+    which = f"Train loss is on the training batches, and test loss is on {_scored_on([timeline])}."
     charts["loss"] = Chart(
         "Loss",
-        f"Train loss is on the training batches, and test loss is on {_scored_on([timeline])}. {_unlike(run)}{how}",
+        with_terms(which, *_unlike(run), how),
         partial(figures.lines, logged, losses, {"title": "loss", "rangemode": "tozero"}),
     )
     return charts
 
 
-def _unlike(run: Run) -> str:
+def _unlike(run: Run) -> list[str]:
     """Why its two losses cannot be compared, if they cannot."""
     training, filler = run.spec.training, "zeros" if run.task.has_carries else "repeats of one input"
     reasons = {
-        f"Early batches are easier than the test, since they have extra {filler}. ": training.zero_share,
-        "The batches have extra cascades, which are harder. ": training.nine_share,
-        "Only the train loss counts the prompt's tokens too. ": training.loss == "all",
+        f"Early batches are easier than the test, since they have extra {filler}.": training.zero_share,
+        with_terms("The batches have extra cascades, which are harder.", Term.CASCADE): training.nine_share,
+        "Only the train loss counts the prompt's tokens too.": training.loss == "all",
     }
-    return "".join(reason for reason, holds in reasons.items() if holds)
+    return [reason for reason, holds in reasons.items() if holds]
 
 
 def _alignment_in_words(words: Words, places: int) -> str:
@@ -137,10 +142,10 @@ def _alignment_chart(run: Run, timeline: Timeline) -> Chart:
     words, steps = run.words, timeline.alignment["step"].unique().tolist()
     names = words.place_names(range(run.places))
     by_place = {names[place]: rows["mass"] for place, rows in timeline.alignment.groupby(words.place_key)}
+    reading = f"{_alignment_in_words(words, run.places)}. Compare when it rises with when the accuracy does."
     return Chart(
         f"When the {words.sources} were picked out" if run.places == 1 else f"When each {words.place} was lined up",
-        f"{_alignment_in_words(words, run.places)}. Compare when it rises with when the accuracy does. "
-        f"{basis.forced(words, timeline.problems)}",
+        with_terms(reading, basis.forced(words, timeline.problems), Term.ATTENTION, Term.MAIN_INPUTS),
         partial(figures.lines, steps, by_place, {"title": "attention", **figures.SHARE_AXIS}, run.places),
     )
 
@@ -149,12 +154,12 @@ def _waves_chart(run: Run, waves: pd.DataFrame) -> Chart:
     by_wave = waves.pivot_table("power", "step", "frequency", sort=False)
     curves = {"all of them": by_wave.sum(axis=1)} | {wave_name(k, run.arithmetic.base): by_wave[k] for k in by_wave}
     y = {"title": "share of variance", **figures.SHARE_AXIS}
-    return Chart(
-        "When its key waves formed",
+    caption = with_terms(
         f"The share of the {run.words.symbol} embeddings' variance in the waves that stand out in its final logits. "
         f"`interp neurons` tests whether its answers need them. {basis.weights(run.words)}",
-        partial(_through_training, run, by_wave.index.tolist(), curves, y),
+        Term.LOGIT,
     )
+    return Chart("When its key waves formed", caption, partial(_through_training, run, list(by_wave.index), curves, y))
 
 
 def _through_training(run: Run, steps: Sequence[int], curves: Mapping[str, Any], y: Mapping[str, Any]) -> go.Figure:
@@ -180,12 +185,14 @@ def show_together(runs: Sequence[Run], timelines: Sequence[Timeline]) -> Result:
     mean_alignment = alignment.groupby(["model", "steps_in_all"], sort=False)["mass"].mean().reset_index()
     how = "Each run is scored on its own task, and one that was fine-tuned starts at the step where its base ended."
     sample = f"At each point, it is averaged over up to {UNIFORM_PROBLEMS} {_scored_on(timelines)}."
+    aligned = f"{_alignment_in_words(words, places)}{over_places}."
+    free, forced = with_terms("Free-running.", Term.FREE_RUNNING), with_terms("Teacher-forced.", Term.TEACHER_FORCED)
     drawn = {
-        "accuracy": ("Accuracy", f"{how} Free-running. {sample}", history, "free_running"),
-        "loss": ("Test loss", f"{how} Teacher-forced. {sample}", history, "held_out_loss"),
+        "accuracy": ("Accuracy", with_terms(how, free, sample), history, "free_running"),
+        "loss": ("Test loss", with_terms(how, forced, sample), history, "held_out_loss"),
         "alignment": (
             "Alignment",
-            f"{_alignment_in_words(words, places)}{over_places}. {basis.forced(words, timelines[0].problems)}",
+            with_terms(aligned, basis.forced(words, timelines[0].problems)),
             mean_alignment,
             "mass",
         ),

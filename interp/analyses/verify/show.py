@@ -10,12 +10,14 @@ from interp.analyses.verify.measure.plans import Leak
 from interp.analyses.verify.measure.proving import Attempt, Obstacle
 from interp.analyses.verify.measure.search import is_a_plain_run
 from interp.analyses.verify.measure.verify import Verification
+from interp.results.glossary import with_terms
 from interp.results.phrases import counted, percent
 from interp.results.result import Result
 from interp.results.section import Section, Table
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.run import Run
 from interp.task.sampling import MAX_PROBLEMS
+from interp.task.terms import Term
 
 _MOST_PRINTED, _MOST_IN_JSON = 5, 1000
 _OBSTACLES = {
@@ -103,7 +105,8 @@ def _in_the_way(network: Network, attempt: Attempt) -> str:
     if leak.share > plans.floors_for(network.anatomy.layers)[leak.head.layer or 0]:
         where = f"{leak.head.label} at {network.layout.positions().roles[leak.position]}"
         leaking = f"{where} leaks up to {leak_size(leak)} of its attention to others"
-        return f"A proof needs each head to read only a few tokens. But {leaking}, and {cases}"
+        need = "A proof needs each head to read only a few tokens."
+        return with_terms(need, f"But {leaking}, and {cases}", leak.head, Term.AT_A_TOKEN)
     return f"No head was seen to leak, but {cases} Their bounds do not show a margin of {attempt.required:.2g}."
 
 
@@ -115,9 +118,10 @@ def leak_size(leak: Leak) -> str:
 def _evidence(verified: Verification) -> Iterator[str]:
     asked, attempt = verified.asked, verified.attempt
     how = "The census" if verified.method == "census" else "The search"
-    yield (
+    yield with_terms(
         f"A token's margin is how far the right token's logit is ahead of any other's, teacher-forced. {how} asked "
-        f"{counted(asked.tried, 'different problem')}, and their least margin is {asked.least_margin:.2f}."
+        f"{counted(asked.tried, 'different problem')}, and their least margin is {asked.least_margin:.2f}.",
+        [Term.LOGIT, Term.TEACHER_FORCED],
     )
     if verified.status == "fails" and asked.least_margin > 0 and not attempt:
         yield "So it fails only when it runs free, and reads what it has itself written."

@@ -23,7 +23,8 @@ function named(variant, tag = "b") {
 }
 
 // Several lines are a program, which is set out in columns.
-const paragraphs = (sentences) => sentences.map((sentence) => element(sentence.includes("\n") ? "pre" : "p", "", sentence));
+const paragraphs = (sentences, className = "") =>
+  sentences.map(({ text, terms }) => withTerms(element(text.includes("\n") ? "pre" : "p", className, text), terms));
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 
 // A row of a sum that is set out in columns.

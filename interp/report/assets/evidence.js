@@ -38,7 +38,7 @@ function comparedFigure(id, sides, chartOf, scope) {
   const row = pair(sides, (side, i) => charts[i] && [plots(charts[i], side.colour, top)], isWide ? "wide" : "");
   const differ = new Set(drawn.map((chart) => chart.caption)).size > 1;
   const caption = differ ? sides.map((side, i) => `${side.name}: ${charts[i].caption}`).join(" ") : drawn[0].caption;
-  return withAttributes(framed(drawn[0].heading, row, scope ? `${scope}. ${caption}` : caption), { id });
+  return withAttributes(framed(drawn[0].heading, row, scope ? `${scope}. ${caption}` : caption, drawn.flatMap((chart) => chart.terms)), { id });
 }
 
 function exampleSwitch(id, run, view) {
@@ -77,7 +77,7 @@ function tellingFigures(id, run, chosen) {
 function runOfAStory(story, chosen, view) {
   const run = runAt(story.name, chosen);
   const { panel } = run;
-  if (!panel) return paragraphs([run.error]);
+  if (!panel) return [element("p", "", run.error)];
   const baseline = runsIn(chosen).find((other) => other.id === run.baseline);
   const sides = baseline && !run.aids ? [run, baseline] : [run];
   const folded = (key, title, build) => fold(`${story.id}-${key}`, title, build, shown.toggled.includes(`${story.id}-${key}`));
@@ -85,7 +85,7 @@ function runOfAStory(story, chosen, view) {
     folded("verdict", "Every finding, with its tests", () => paragraphs(panel.verdict)),
     Object.entries(panel.sections ?? {}).map(([key, { heading }]) => folded(key, heading, () => evidence(`${story.id}-${key}`, sides, key, chosen, shown))),
   ];
-  const text = element("div", "", element("p", "claim", panel.claim), paragraphs(panel.story));
+  const text = element("div", "", paragraphs(panel.claim, "claim"), paragraphs(panel.story));
   return [
     element("div", "told", text, panel.sum && workedSum(panel.sum, panel.words)),
     panel.sections ? tellingFigures(story.id, run, chosen) : element("p", "caption undrawn", howToDraw(run)),

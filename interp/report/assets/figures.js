@@ -53,15 +53,11 @@ function plots(chart, colour, top) {
 }
 
 function captioned(chart) {
-  return framed(chart.heading, plots(chart), chart.caption);
+  return framed(chart.heading, plots(chart), chart.caption, chart.terms);
 }
 
-const framed = (heading, content, caption) => element("figure", "", element("h4", "", heading), content, element("figcaption", "", caption));
-
-// The words on a figure's axes, which may be terms to explain.
-function labelsOf(target) {
-  const { xaxis, yaxis, annotations } = figureOf.get(target).layout;
-  return [xaxis?.ticktext, yaxis?.ticktext, xaxis?.title?.text, annotations?.map(({ text }) => text)].flat().join(" ");
+function framed(heading, content, caption, terms) {
+  return withTerms(element("figure", "", element("h4", "", heading), content, element("figcaption", "", caption)), terms);
 }
 
 // This is done before the figures are drawn, so that drawing one moves nothing.

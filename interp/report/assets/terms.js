@@ -1,24 +1,21 @@
-// Explains each term where the page first uses it. What comes first depends on the view, so this follows each change.
+// A block lists the meanings of its terms. Each is shown at the first block that the reader can see, so this follows each change.
 "use strict";
 
-const TERM_PATTERNS = Object.entries(data.terms).map(([uses, meaning]) => [new RegExp(`\\b(?:${uses})\\b`, "i"), meaning]);
+// The page's data holds each meaning once, so `numbers` are places in that list.
+function withTerms(block, numbers) {
+  block.dataset.terms = JSON.stringify(numbers.map((number) => data.parts[number]));
+  return block;
+}
 
 function explainTerms() {
   for (const old of document.querySelectorAll(".terms")) old.remove();
-  const notes = new Map();
-  let left = TERM_PATTERNS;
-  for (const block of document.querySelectorAll("main :is(p, pre, li, figure, .stacked > .scroll)")) {
-    if (block.closest("details:not([open]), noscript, nav, #players, #method") || block.parentNode.closest("figure")) continue;
-    const words = [...block.querySelectorAll("h4, figcaption, td, .variant span")].map((node) => node.textContent).join(" ") || block.textContent;
-    const text = `${words} ${[...block.querySelectorAll(".plot")].map(labelsOf).join(" ")}`;
-    const used = left.filter(([pattern]) => pattern.test(text));
-    if (used.length) notes.set(block, used.map(([, meaning]) => meaning).join(" "));
-    left = left.filter((term) => !used.includes(term));
-  }
-  for (const [block, text] of notes) {
-    const note = element("small", "terms", text);
+  const explained = new Set();
+  for (const block of document.querySelectorAll("[data-terms]")) {
+    const meanings = [...new Set(JSON.parse(block.dataset.terms))].filter((meaning) => !explained.has(meaning));
+    if (!meanings.length || block.closest("details:not([open])")) continue;
+    for (const meaning of meanings) explained.add(meaning);
+    const note = element("small", "terms", meanings.join(" "));
     if (block.matches("pre")) block.before(note);
-    else if (block.matches(".scroll")) block.after(note);
     else (block.querySelector("figcaption") ?? block).append(note);
   }
 }

@@ -7,6 +7,7 @@ from functools import cache
 from interp.task.arithmetic import numerals
 from interp.task.arithmetic.rules import DECIMAL, Arithmetic
 from interp.task.arithmetic.variables import STEMS
+from interp.task.terms import Term
 from interp.task.variables import Variable
 from interp.task.words import Words, joined
 
@@ -95,32 +96,53 @@ class ArithmeticWords(Words):
         """What they do where a little more or less would decide the carry."""
         return "are about equal" if self.subtracts else self.come_to(f"about {self.arithmetic.base}")
 
+    def meaning(self, variable: Variable) -> str | None:
+        if not self.arithmetic.has_carries:
+            return None
+        column = self.at(variable.place)
+        return {
+            "carry_in": f"the {self.carry_into(column)}",
+            "sum": f"the {self.total} of the two digits in {column}",
+            "sum_digit": f"the answer's digit in {column}, before any {self.carry} comes in",
+            "starts": f"whether a {self.carry} starts in {column}",
+            "passes": f"whether {self.digits_at(variable.place)} {self.pass_it_on}",
+            "kind": f"whether a {self.carry} stops, passes through or starts in {column}",
+            "answer": f"the answer's digit in {column}",
+        }.get(variable.name)
+
+    def explain(self, variable: Variable) -> str | None:
+        if variable.name in ("digit_a", "digit_b", "answer"):
+            return self.notation[Term.TOKEN_NAMES]
+        if variable.name == WRITTEN:
+            return "m0 is the digit that the model wrote for s0, m1 is that for s1, and so on."
+        if variable.name == "kind":
+            return f"kind1 is 0, 1 or 2, as a {self.carry} stops, passes through or starts in {self.at(1)}."
+        example = Variable(variable.name, 1)
+        return self.meaning(example) and f"{self.label(example)} is {self.meaning(example)}, and so on."
+
+    def explain_place(self, place: int) -> str | None:
+        rightmost = "the ones" if self.arithmetic.base == 10 else "the rightmost"
+        return None if self._everyday_names([place]) else f"Columns count from 0, which is {rightmost}."
+
     @property
-    def symbols(self) -> dict[str, str]:
+    def notation(self) -> dict[Term, str]:
         equation, has_columns = f"a {self.arithmetic.symbol} b = s", self.arithmetic.has_carries
+        mod = {Term.MOD: "mod gives the remainder after dividing, so 23 mod 9 is 5."}
+        if not has_columns:
+            names = f"In {equation}, a0, b0 and s0 are the three numbers."
+            return mod | {Term.TOKEN_NAMES: names, Term.AT_A_TOKEN: '"At b0" means at that token.'}
         digits = "a0 is the last digit of a, a1 is the one before it, and so on"
         if self.arithmetic.base == 10:
             digits = "a0 is the ones digit of a, a1 is its tens, and so on"
-        symbols = {
-            r"[abs]\d": f"In {equation}, {digits if has_columns else 'a0, b0 and s0 are the three numbers'}.",
-            r"m\d": "m0 is the digit that the model wrote for s0, m1 is that for s1, and so on.",
-            r"at [abs]\d": '"At b0" means at that token.'
-            if not has_columns
-            else '"At s2" means at that token, where the model is about to write the next one.',
-            r"mod(?:ulo)? \d+": "mod gives the remainder after dividing, so 23 mod 9 is 5.",
-        }
-        if not has_columns:
-            return symbols
-        rightmost = "the ones" if self.arithmetic.base == 10 else "the rightmost"
         example = ": 1 in 555+555, and 3 in 999+1" if self.arithmetic == DECIMAL else ""
-        return symbols | {
-            r"kind\d": f"kind1 is 0, 1 or 2, as column 1 stops a {self.carry}, passes one on or starts one.",
-            r"columns? \d": f"Columns count from 0, which is {rightmost}.",
-            f"{self.depth}s?": f"{self.depth.capitalize()} is the farthest that one {self.carry} travels{example}.",
+        return mod | {
+            Term.TOKEN_NAMES: f"In {equation}, {digits}.",
+            Term.AT_A_TOKEN: '"At s2" means at that token, where the model is about to write the next one.',
+            Term.DEPTH: f"{self.depth.capitalize()} is the farthest that one {self.carry} travels{example}.",
         }
 
     @property
-    def terms(self) -> dict[str, str]:
+    def terms(self) -> dict[Term, str]:
         if not self.arithmetic.has_carries:
             return {}
         passing = f"columns whose digits {self.pass_it_on}"
@@ -132,13 +154,13 @@ class ArithmeticWords(Words):
             )
         sign = "minus" if self.subtracts else "plus"
         return {
-            "tokens?": f"A token is one symbol of the {self.problem}, such as a digit or the {sign} sign.",
-            "ones-first|highest-first": order,
-            "cascades?": f"In a cascade, one {self.carry} passes through {passing}.",
-            "nine_share": (
+            Term.TOKEN: f"A token is one symbol of the {self.problem}, such as a digit or the {sign} sign.",
+            Term.ORDER: order,
+            Term.CASCADE: f"In a cascade, one {self.carry} passes through {passing}.",
+            Term.NINE_SHARE: (
                 f"nine_share is the share of {passing} that training adds, so that long {self.carries} are common."
             ),
-            "cast(?:s|ing) out nines": (
+            Term.CASTING_OUT_NINES: (
                 "Casting out nines is an old check of a sum: the digits of the two numbers, added up, leave the same "
                 "remainder on division by 9 as the digits of the answer do."
             ),
@@ -147,7 +169,9 @@ class ArithmeticWords(Words):
     @property
     def note(self) -> list[str]:
         base = self.arithmetic.base
-        if base == 10 or not self.arithmetic.has_carries:
+        if not self.arithmetic.has_carries:
+            return [f"A sum modulo {base} is the remainder after dividing it by {base}."]
+        if base == 10:
             return []
         if numerals.has_a_sign_for_each_digit(self.arithmetic):
             return [f"Problems and their answers are written in base {base}, and all other numbers in decimal."]

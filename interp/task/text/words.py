@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from interp.task.terms import Term
 from interp.task.text.prompts import INPUT, OUTPUT
 from interp.task.variables import Variable
 from interp.task.words import Words, joined
@@ -35,11 +36,18 @@ class TextWords(Words):
         return f"x{variable.place}" if variable.name == INPUT else variable.name
 
     @property
-    def symbols(self) -> dict[str, str]:
-        scratchpad = "The scratchpad is working that the model writes before its answer: t0, t1 and so on."
+    def notation(self) -> dict[Term, str]:
+        names = "From the left, x0, x1, … are a prompt's inputs, and y0, y1, … are the tokens of its answer."
+        if self.scratchpad_places:
+            names += " The scratchpad is working that the model writes before its answer: t0, t1 and so on."
         return {
-            r"[xy]\d+": "From the left, x0, x1, … are a prompt's inputs, and y0, y1, … are the tokens of its answer.",
-            **({r"t\d+|scratchpad": scratchpad} if self.scratchpad_places else {}),
-            r"at [xyt]\d+": '"At y0" means at that token, where the model is about to write the next one.',
-            "main inputs": "A position's main inputs are the few that most often change its right token.",
+            Term.TOKEN_NAMES: names,
+            Term.AT_A_TOKEN: '"At y0" means at that token, where the model is about to write the next one.',
+            Term.MAIN_INPUTS: "A position's main inputs are the few that most often change its right token.",
         }
+
+    def explain(self, variable: Variable) -> str | None:
+        return self.notation[Term.TOKEN_NAMES] if variable.name in (INPUT, OUTPUT) else None
+
+    def explain_place(self, place: int) -> str:
+        return self.notation[Term.TOKEN_NAMES]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from helpers import digit
 from planted import PLANTED
+from terms import terms_amiss
 
 import interp
 
@@ -50,6 +51,7 @@ def by_formula(entry, a, b, said):
 
 def check_the_claims(verdict, add, lengths):
     assert len(repr(verdict).split()) < 200
+    assert terms_amiss(verdict) == []
     for wrong in verdict.counterexamples:
         a, b = int(wrong["a"]), int(wrong["b"])
         assert wrong["said"] == "?" or int(wrong["said"]) == int(add(a, b)) != a + b

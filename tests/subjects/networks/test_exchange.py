@@ -88,7 +88,8 @@ def test_a_layout_that_is_insisted_on_leaves_a_note_on_every_result(foreign, tmp
     result = interp.carry_breakdown(tmp_path / "run", problems=100)
     assert "operand_order" in result.to_dict()["layout_note"]
     assert result.layout_note in result.summary
-    assert result.layout_note in panels.panel(measure(interp.load_run(tmp_path / "run"), detailed=False))["story"]
+    story = panels.panel(measure(interp.load_run(tmp_path / "run"), detailed=False))["story"]
+    assert result.layout_note in [sentence["text"] for sentence in story]
 
 
 def test_a_model_trained_without_the_mask_needs_its_eos_and_then_is_not_doubted(no_mask):

@@ -54,7 +54,7 @@ def algorithm(program: Program) -> str:
         ways = {
             "written": f"reads a {carry} off a digit that it has written",
             "passed": f"passes the {carry} along",
-            "ahead": f"looks ahead from {joined(sorted(ahead))}",
+            "ahead": f"looks ahead from {joined(sorted(ahead))} over several columns at once",
         }
         return ", and ".join(sorted({ways[way] for way, _ in made if way in ways}))
     between = {line.variable for line in program.lines if not line.is_a_copy} - {*program.task.outputs}

@@ -9,10 +9,12 @@ from interp.analyses.circuit.measure.carries import carries
 from interp.analyses.circuit.measure.program import Program
 from interp.analyses.direction.measure import CarryDirection
 from interp.analyses.direction.show import chart, claim, row
+from interp.results.glossary import terms_of, with_terms
 from interp.results.result import Result
 from interp.results.section import Section, Table
 from interp.subjects.networks.network import Network
 from interp.task.arithmetic.task import as_arithmetic
+from interp.task.terms import Term
 
 _MOST_TOLD = 3
 
@@ -28,11 +30,13 @@ def where_made(program: Program) -> list[str]:
         "passed": f"from the column below and its {words.carry}",
         "ahead": "by looking ahead over several columns",
     }
-    return [
+    sentences = [
         f"{'The program' if each is found[0] else 'It'} writes {words.at(each.column)} at the token "
         f"{roles[each.used_at]}, using a {words.carry} that it makes in {program.part(each.made_by)}, {ways[each.way]}."
         for each in found
     ]
+    sites = [each.made_by.site for each in found]
+    return [with_terms(*sentences, Term.TOKEN, sites, Term.AT_A_TOKEN, places=[each.column for each in found])]
 
 
 def with_directions(result: Result, network: Network, directions: Sequence[CarryDirection]) -> Result:
@@ -49,7 +53,8 @@ def with_directions(result: Result, network: Network, directions: Sequence[Carry
     words, details = as_arithmetic(network.task).words, []
     # The carry into the top column is left out. It is that column's digit, so no swap can tell the two apart.
     if claims := [claim(network, each) for each in directions if each.column < len(network.layout.positions().sources)]:
-        details.append(f"In the residual stream, {'; '.join(claims)}. Each has its own figure.")
+        sentence = f"In the residual stream, {'; '.join(claims)}. Each has its own figure."
+        details.append(with_terms(sentence, Term.RESIDUAL_STREAM, terms_of(*claims)))
     tables = {
         "carry": Table(f"The {words.carry} as one direction", best),
         "carry_sites": Table(f"The {words.carry}'s direction at each site", everywhere, "saved"),

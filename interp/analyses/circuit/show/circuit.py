@@ -10,12 +10,14 @@ from interp.analyses.circuit.measure.circuit import Circuit
 from interp.analyses.circuit.measure.pruning import Part
 from interp.analyses.circuit.show import carries, diagram, program
 from interp.analyses.direction.measure import CarryDirection
+from interp.results.glossary import with_terms
 from interp.results.phrases import percent, share_of
 from interp.results.result import Result
 from interp.results.section import Section, Table
 from interp.subjects.networks.network import Network
 from interp.task.problems import Problems
 from interp.task.protocol import Task
+from interp.task.terms import Term
 
 _ERRORS_WORTH_A_SENTENCE = 10
 
@@ -71,10 +73,11 @@ def _size_and_scores(circuit: Circuit) -> Iterator[str]:
         return
     size = f"{len(circuit.kept):,} of the model's {circuit.parts_in_all:,} attention links and MLPs"
     everywhere = f", in every {words.place}," if has_places else ""
-    yield (
+    yield with_terms(
         f"The circuit keeps {size}{'' if circuit.is_small else ', so the work is spread over most of the model'}. "
         f"It gives the model's own answer{everywhere} on {share_of(scores.same)} fresh problems. Random sets of "
-        f"that size do so on {percent(fmean(share.value for share in scores.random_same))}."
+        f"that size do so on {percent(fmean(share.value for share in scores.random_same))}.",
+        [Term.CIRCUIT, Term.ATTENTION, Term.MLP],
     )
     if scores.same_when_wrong.total >= _ERRORS_WORTH_A_SENTENCE:
         yield (
@@ -85,10 +88,11 @@ def _size_and_scores(circuit: Circuit) -> Iterator[str]:
     if not has_places:
         yield f"The model gets {right} of those problems right."
         return
-    how = f"Those problems are of every {words.depth}, and the" if circuit.task.deepest else "The"
-    yield (
-        f"{how} model is shown the right {words.symbol}s as it goes. It then gets {right} right. Writing its own "
-        f"answers to uniform problems, it gets {percent(circuit.accuracy.value)}."
+    how = with_terms(f"Those problems are of every {words.depth}, and the", Term.DEPTH)
+    yield with_terms(
+        how if circuit.task.deepest else "The",
+        f"model is shown the right {words.symbol}s as it goes. It then gets {right} right. Writing its own "
+        f"answers to uniform problems, it gets {percent(circuit.accuracy.value)}.",
     )
 
 
@@ -106,7 +110,8 @@ def _redundancy(circuit: Circuit) -> Iterator[str]:
     part, backup = next(iter(circuit.redundant.items()))
     if backup:
         others = ", ".join(_label(circuit, other) for other in backup[:3]) + (" and more" if len(backup) > 3 else "")
-        text += f" For example, {_label(circuit, part)} is backed up by {others}."
+        example = f"For example, {_label(circuit, part)} is backed up by {others}."
+        text = with_terms(text, example, *(each.site for each in (part, *backup[:3])), Term.AT_A_TOKEN)
     yield text
 
 

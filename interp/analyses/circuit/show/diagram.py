@@ -10,8 +10,11 @@ from interp.analyses.circuit.measure.circuit import Circuit
 from interp.analyses.circuit.measure.pruning import Node
 from interp.analyses.circuit.measure.steps import Step
 from interp.results import figures
+from interp.results.glossary import with_terms
 from interp.results.section import Chart
 from interp.subjects.networks.sites import Kind
+from interp.task.terms import Term
+from interp.task.variables import Variable
 
 _PIXELS_PER_TOKEN, _LEAST_PIXELS_PER_TOKEN, _PIXELS_PER_ROW = 50, 36, 84
 _LABEL_LETTERS = 6  # on a line, which fits two short names
@@ -31,10 +34,16 @@ def styles(circuit: Circuit) -> dict[Node, Style]:
     return {step.node: _style(step, circuit) for step in circuit.steps.steps}
 
 
-def _style(step: Step, circuit: Circuit) -> Style:
-    words, program = circuit.task.words, circuit.program
+def _used(step: Step, circuit: Circuit) -> list[Variable]:
+    """Those of its variables that its label gives."""
+    program = circuit.program
     used = [line.variable for line in program.lines if line.node == step.node] if program else step.named
-    labels = tuple(words.label(variable) for variable in step.named if variable in used)
+    return [variable for variable in step.named if variable in used and step.computes and not step.is_minor]
+
+
+def _style(step: Step, circuit: Circuit) -> Style:
+    words = circuit.task.words
+    labels = tuple(map(words.label, _used(step, circuit)))
     if step.is_minor:
         return Style("#c4c4c4", "hardly needed")
     if not step.computes:
@@ -47,11 +56,14 @@ def _style(step: Step, circuit: Circuit) -> Style:
 
 
 def chart(heading: str, circuit: Circuit) -> Chart:
-    caption = (
+    steps = circuit.steps.steps if circuit.steps else []
+    caption = with_terms(
         "Tokens go across and layers up. Each line is a kept attention link, from the token that is read up to the "
         "head (circle) that reads it. Squares are MLPs. Each label gives the variables that the part computes"
         f"{', if the program uses them' if circuit.program else ''}. It was found teacher-forced, averaged over many "
-        f"{circuit.task.words.problem}s."
+        f"{circuit.task.words.problem}s.",
+        [Term.TOKEN, Term.ATTENTION, Term.MLP, Term.TEACHER_FORCED, Term.TOKEN_NAMES],
+        [variable for step in steps for variable in _used(step, circuit)],
     )
     return Chart(heading, caption, partial(_figure, circuit))
 

@@ -13,9 +13,11 @@ from interp.analyses.circuit.measure.steps import CONFIRMED, Step, Steps
 from interp.analyses.circuit.measure.wiring import Known
 from interp.analyses.circuit.show import carries
 from interp.analyses.tools.lookup import Variables
+from interp.results.glossary import with_terms
 from interp.results.phrases import counted, percent, share_of
 from interp.results.section import Section, SetOut, Table
 from interp.task.problems import Problems
+from interp.task.terms import Term
 from interp.task.words import joined
 
 _MOST_NAMED, _WIDEST = 3, 26
@@ -49,17 +51,20 @@ def section(circuit: Circuit, traced: Problems | None) -> Section:
 def _program_sentences(program: Program) -> Iterator[str]:
     is_its_own = program.matches.value >= CONFIRMED and not program.doubted
     claim = "This is the model's program." if is_its_own else "This program fits the model only in part."
-    yield " ".join([claim, *carries.where_made(program)])
+    yield with_terms(claim, *carries.where_made(program))
     yield (
         "Each line names a part and its token, and uses only what reaches that part. A comparison counts as 1 if it is "
         "true, and as 0 if not."
     )
     rows = list(program.rows())
     parts, steps = max(len(row.part) for row in rows), min(_WIDEST, max(len(row.step) for row in rows))
-    yield SetOut("\n".join(f"  {row.part:<{parts}}  {row.step:<{steps}}  {row.note}".rstrip() for row in rows))
+    variables = [line.variable for row in rows for line in row.lines]
+    lines = [f"  {row.part:<{parts}}  {row.step:<{steps}}  {row.note}".rstrip() for row in rows]
+    yield SetOut.of(lines, [*(node.site for node in program.parts), Term.AT_A_TOKEN, *variables])
     yield f"Run by itself, it gives the model's own answer on {share_of(program.matches)} fresh problems."
     if program.by_position:
-        yield "A head works by position if one fixed pattern of attention does as well as its own, and else by value."
+        how = "A head works by position if one fixed pattern of attention does as well as its own, and else by value."
+        yield with_terms(how, Term.ATTENTION)
     if not (scores := [program.interchange[node] for node in program.parts]):
         return
     test = (

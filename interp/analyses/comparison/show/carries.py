@@ -2,7 +2,9 @@
 
 from interp.analyses.comparison.measure import Side
 from interp.analyses.verdict.show import where
+from interp.results.glossary import with_terms
 from interp.task.arithmetic.task import as_arithmetic
+from interp.task.terms import Term
 from interp.task.variables import Variable
 
 
@@ -19,10 +21,12 @@ def carry_or_raw_digits(better: Side, worse: Side) -> str | None:
         from_below = all(digit.name != "answer" and digit.place < fault.column for digit in intruding)
         without = location.intruder.without if location and location.intruder else fault.accuracy
         if location and holders and from_below and 2 * (1 - without.value) < 1 - fault.accuracy.value:
-            return (
+            return with_terms(
                 f"{better.name} works out the {words.carry_into(words.at(fault.column))} as a yes or no, in "
                 f"{holders[0].site.label} at {circuit.positions.roles[holders[0].position]}, whereas {worse.name} lets "
                 f"{where.digits_in_words(intruding, words)} into {where.part(location)}, and that causes most "
-                f"of its errors in {words.at(fault.column)}."
+                f"of its errors in {words.at(fault.column)}.",
+                [holders[0].site, location.cleaning.site, Term.AT_A_TOKEN],
+                places=[fault.column],
             )
     return None

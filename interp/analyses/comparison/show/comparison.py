@@ -13,11 +13,13 @@ from interp.analyses.comparison.show.carries import carry_or_raw_digits
 from interp.analyses.verdict.show import where
 from interp.errors import shorten
 from interp.results import basis, figures
+from interp.results.glossary import with_terms
 from interp.results.phrases import counted, percent, share_of
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
 from interp.stats import Share
 from interp.subjects.networks.network import Network
+from interp.task.terms import Term
 from interp.task.words import Words, joined, listing
 
 _SIDES = ("first", "second")
@@ -72,8 +74,8 @@ def show(networks: Sequence[Network], sides: Sequence[Side]) -> Result:
     }
     charts = {}
     if task.deepest:
-        draw = partial(_depth_figure, sides, words)
-        charts["depth"] = Chart(f"Accuracy by {words.depth}", f"The bars have 95% intervals. {basis.free(words)}", draw)
+        caption = with_terms("The bars have 95% intervals.", basis.free(words), Term.DEPTH)
+        charts["depth"] = Chart(f"Accuracy by {words.depth}", caption, partial(_depth_figure, sides, words))
     for label, side in zip(_SIDES, sides, strict=True):
         if side.circuit.nodes:
             charts[label] = diagram.chart(f"The circuit of {side.name}", side.circuit)
@@ -96,11 +98,10 @@ def beside_baseline(own: Outline, baseline: Outline) -> list[str]:
 def _programs(names: Sequence[str], first: Outline, second: Outline) -> list[str]:
     if not (first["algorithm"] and second["algorithm"]):
         return []
-    if first["algorithm"] == second["algorithm"]:
-        return [f"Their programs are of one kind: each {first['algorithm']}."]
-    return [
-        f"Their programs differ. That of {names[0]} {first['algorithm']}, and that of {names[1]} {second['algorithm']}."
-    ]
+    own, other = first["algorithm"], second["algorithm"]
+    if own == other:
+        return [f"Their programs are of one kind: each {own}."]
+    return [f"Their programs differ. That of {names[0]} {own}, and that of {names[1]} {other}."]
 
 
 def _steps(names: Sequence[str], first: Outline, second: Outline) -> Table:
@@ -125,14 +126,17 @@ def _main_difference(sides: Sequence[Side], words: Words) -> str:
         return f"{better.name} is more accurate than {worse.name}, but no one {words.place} is shown to be the reason."
     locations = {fault.column: fault.location for fault in worse.where}
     if location := locations.get(place):
-        inside = f"the fault is in its {where.part(location)}"
+        named = location.cleaning.site, Term.AT_A_TOKEN
+        inside: str = with_terms(f"the fault is in its {where.part(location)}.", named)
     elif place in locations:
-        inside = "no single part was found to be at fault"
+        inside = "no single part was found to be at fault."
     else:
-        inside = "where that goes wrong was not tested"
-    return (
+        inside = "where that goes wrong was not tested."
+    return with_terms(
         f"The largest difference is in {words.at(place)}, which {better.name} gets right "
-        f"{percent(theirs[place].value)} of the time and {worse.name} {percent(ours[place].value)}; {inside}."
+        f"{percent(theirs[place].value)} of the time and {worse.name} {percent(ours[place].value)};",
+        inside,
+        places=[place],
     )
 
 
@@ -142,9 +146,10 @@ def _not_read_whole(name: str) -> str:
 
 def _links_sentence(links: Share) -> str:
     verdict = "They share a circuit" if links.value >= ALIKE else "Their circuits differ"
-    return (
+    return with_terms(
         f"{verdict}: of the {links.total} attention links that either keeps, both keep {links.hits} "
-        f"({percent(links.value)}; {ALIKE:.0%} counts as shared)."
+        f"({percent(links.value)}; {ALIKE:.0%} counts as shared).",
+        [Term.CIRCUIT, Term.ATTENTION],
     )
 
 
@@ -157,7 +162,7 @@ def _by_depth(sides: Sequence[Side], words: Words) -> Iterator[str]:
     for own, other in (sides, sides[::-1]):
         both = own.by_depth.merge(other.by_depth, on="depth", suffixes=("", "_other"))
         if depths := both.loc[both["high"] < both["low_other"], "depth"].tolist():
-            yield f"{own.name} is shown to be worse at {listing(words.depth, depths)}."
+            yield with_terms(f"{own.name} is shown to be worse at {listing(words.depth, depths)}.", Term.DEPTH)
 
 
 def _depth_figure(sides: Sequence[Side], words: Words) -> go.Figure:
@@ -177,7 +182,8 @@ def with_fine_tuning(comparison: Result, tuning: FineTuning) -> Result:
     if tuning.base.digits != tuning.tuned.digits:
         summary.append(f"The rest compares the two on {words.problems(min(tuning.base.digits, tuning.tuned.digits))}.")
     draw = partial(_tuning_figure, table, tuning.after.value)
-    chart = Chart("Putting each part's earlier weights back", f"{_TUNING_CAPTION} {basis.free(words)}", draw)
+    caption = with_terms(_TUNING_CAPTION, basis.free(words), Term.HEAD_NAMES, Term.MLP_NAMES)
+    chart = Chart("Putting each part's earlier weights back", caption, draw)
     moved = Table("How far each part's weights moved, and the accuracy with its earlier ones put back", table)
     tables, charts = {"fine_tuning": moved}, {"fine-tuning": chart}
     section = Section("fine-tuning", "What fine-tuning changed", summary, (), tables, charts)
@@ -195,9 +201,10 @@ def _tuning_sentences(tuning: FineTuning) -> Iterator[str]:
     needed.sort(key=lambda each: each.put_back.value)
     if needed:
         worst = joined([f"{percent(each.put_back.value)} for {each.part}" for each in needed[:_MOST_LISTED]])
-        yield (
+        yield with_terms(
             f"It needs the new weights of {len(needed)} of its {len(tuning.changes)} parts. With one part's earlier "
-            f"weights put back, it gets {worst}."
+            f"weights put back, it gets {worst}.",
+            [Term.HEAD_NAMES, Term.MLP_NAMES],
         )
     else:
         yield "No one part's new weights are shown to be needed: it does about as well with any one put back as it was."

@@ -6,6 +6,7 @@ import pandas as pd
 
 from interp.analyses.patching.measure.carries import CarryPatching
 from interp.analyses.patching.show.patching import PairsInWords, patching_data, patching_section
+from interp.results.glossary import with_terms
 from interp.results.phrases import counted, percent
 from interp.results.result import Result
 from interp.results.section import Table
@@ -19,7 +20,7 @@ def show_carry(network: Network, patched: CarryPatching) -> Result:
     words, patching = as_arithmetic(network.task).words, patched.patching
     pairs = PairsInWords(
         sentence=_twins_sentence(words, patched),
-        traced=f"the {words.carry_into(words.at(patching.place))}",
+        traced=with_terms(f"the {words.carry_into(words.at(patching.place))}", places=[patching.place]),
         copied={
             "denoising": f"from a {words.problem} with the {words.carry} to its twin without it",
             "noising": f"from a {words.problem} without the {words.carry} to its twin with it",

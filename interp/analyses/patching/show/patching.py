@@ -9,12 +9,14 @@ import plotly.graph_objects as go
 
 from interp.analyses.patching.measure.patching import Patching
 from interp.results import basis, figures
+from interp.results.glossary import terms_of, with_terms
 from interp.results.phrases import by_token, capitalised, counted, percent
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
 from interp.results.tables import with_labels
 from interp.subjects.networks.network import Network
 from interp.subjects.networks.sites import Kind
+from interp.task.terms import Term
 
 _STRONGEST = 8
 _MOSTLY, _FEW_LAYERS = 0.5, 4
@@ -36,9 +38,10 @@ def show_given(network: Network, patching: Patching) -> Result:
     differ = f" that differ only in {words.key(changed)}" if changed else ""
     watched = f"the answer's {words.symbol} in {place}" if network.places > 1 else "the answer"
     copied = {"denoising": "from each donor into its base problem", "noising": "from each base problem into its donor"}
+    traced = f"the change that {words.key(changed)} makes in {place}" if changed else f"the change in {place}"
     pairs = PairsInWords(
         sentence=f"We patch between {counted(patching.pairs, 'pair')} of problems{differ}, and watch {watched}.",
-        traced=f"the change that {words.key(changed)} makes in {place}" if changed else f"the change in {place}",
+        traced=with_terms(traced, places=[patching.place]),
         copied=copied,
         headings={direction: f"Patching {way}" for direction, way in copied.items()},
     )
@@ -76,14 +79,16 @@ def patching_section(network: Network, patching: Patching, pairs: PairsInWords) 
         top = ranked[ranked["direction"] == "denoising"].iloc[0]
         summary, details = _findings(network, patching, pairs, top if top["flipped"] >= _MOSTLY else ranked.iloc[0])
         for direction, copied in pairs.copied.items():
-            caption = (
+            caption = with_terms(
                 f"We copy one activation {copied}. A 1 means that this alone moves the answer all the way, and a 0 "
-                f"that it does nothing. A row that ends in resid is the whole residual stream. {how}"
+                "that it does nothing. A row that ends in resid is the whole residual stream.",
+                how,
+                [Term.PATCHING, Term.RESIDUAL_STREAM, *dict.fromkeys(patching.table["component"]), Term.TOKEN_NAMES],
             )
             draw = partial(_figure, table[table["direction"] == direction], "effect")
             charts[direction] = Chart(pairs.headings[direction], caption, draw)
     other = f"the other {words.problem}'s {words.symbol if network.places > 1 else 'answer'}"
-    caption = f"The share of answers that flip to {other}, over both directions. {how}"
+    caption = with_terms(f"The share of answers that flip to {other}, over both directions.", how)
     charts["flipped"] = Chart("Answers that flip", caption, partial(_figure, table, "flipped"))
     return Section("patching", "Activation patching", summary, [pairs.sentence, *details], tables, charts)
 
@@ -101,7 +106,9 @@ def _findings(network: Network, patching: Patching, pairs: PairsInWords, top: pd
         does = f"moves the logits most of the way, but {does}"
     elif top["flipped"] < _MOSTLY:
         claim = f"No one part holds {traced}. The strongest is {part}."
-    summary = [f"{claim} Copying that one output {pairs.copied[top['direction']]} {does}."]
+    copying = f"Copying that one output {pairs.copied[top['direction']]} {does}."
+    site = patching.table["component"][top.name]
+    summary: list[str] = [with_terms(claim, copying, site, Term.AT_A_TOKEN, terms_of(pairs.traced))]
     if sees_its_answer:
         summary.append(f"That need not be {pairs.traced}, since this model sees the true answer ahead.")
     details: list[str] = []
@@ -115,9 +122,8 @@ def _findings(network: Network, patching: Patching, pairs: PairsInWords, top: pd
             f"After it, that moves them {arrival.after:.2f} of the way."
         )
     interval = f" (95% interval {top['low']:.2f} to {top['high']:.2f})" if patching.pairs > 1 else ""
-    details.append(
-        f"Copying {part} {pairs.copied[top['direction']]} moves the logits {top['effect']:.2f} of the way{interval}."
-    )
+    moves = f"Copying {part} {pairs.copied[top['direction']]} moves the logits {top['effect']:.2f} of the way"
+    details.append(with_terms(f"{moves}{interval}.", Term.LOGIT))
     return summary + by_token(network), details
 
 

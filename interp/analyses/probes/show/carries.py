@@ -12,6 +12,7 @@ from interp.analyses.probes.show import probes
 from interp.analyses.probes.show.probes import CONTROLS_IN_WORDS, FeaturesInWords
 from interp.errors import choose, normal_name
 from interp.results import figures
+from interp.results.glossary import with_terms
 from interp.results.phrases import capitalised, percents
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
@@ -19,6 +20,7 @@ from interp.subjects.networks.network import Network
 from interp.task.arithmetic.rules import DECIMAL
 from interp.task.arithmetic.task import as_arithmetic
 from interp.task.arithmetic.words import ArithmeticWords
+from interp.task.terms import Term
 from interp.task.words import joined
 
 _MOST_TOKENS_LISTED = 3
@@ -100,7 +102,7 @@ def _carry_sentence(words: ArithmeticWords, best: pd.DataFrame, where: str) -> s
             f"It is not shown to beat {', or '.join(unbeaten)}. There, the score is no evidence that the model has "
             f"learned to compute the {words.carry}."
         )
-    return " ".join(sentences)
+    return with_terms(*sentences, Term.PROBE, places=best["column"])
 
 
 def _control_scores(best: pd.DataFrame) -> str:
@@ -118,20 +120,21 @@ def _at_operands_section(
     return Section(
         "at-operands",
         heading,
-        details=[_carry_sentence(words, best, where), _control_scores(best)],
+        details=[with_terms(_carry_sentence(words, best, where), Term.AT_A_TOKEN), _control_scores(best)],
         tables={"at_operands": Table(heading, table, "saved", features.names)},
         charts={"carry-in-at-operands": probes.scores_chart(words, subject, table[table["cases"] == "all"], problems)},
     )
 
 
 def _cloud_section(words: ArithmeticWords, cloud: CarryCloud) -> Section:
-    chart = Chart(
-        f"{capitalised(words.problem)}s with and without a {words.carry}",
+    caption = with_terms(
         f"The residual stream at {cloud.site.label}, at the token that writes {words.at(cloud.column)}, on its first "
         f"two principal components. If the colours separate, the {words.carry} is one of the largest things held "
         f"there. Teacher-forced, with a dot for each {words.problem}.",
-        partial(_cloud_figure, words, cloud),
+        [Term.RESIDUAL_STREAM, cloud.site, Term.TEACHER_FORCED],
     )
+    heading = f"{capitalised(words.problem)}s with and without a {words.carry}"
+    chart = Chart(heading, caption, partial(_cloud_figure, words, cloud))
     return Section("activations", "Activations", charts={"activations": chart})
 
 

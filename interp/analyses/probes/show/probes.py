@@ -13,11 +13,13 @@ from torch import Tensor
 
 from interp.analyses.probes.measure.probes import CONTROL_HIGHS, CONTROLS, POSITION, Probing, at_best_sites
 from interp.results import basis, figures
+from interp.results.glossary import with_terms
 from interp.results.phrases import capitalised, percent
 from interp.results.result import Result
 from interp.results.section import Chart, Section, Table
 from interp.results.tables import with_labels
 from interp.subjects.networks.network import Network
+from interp.task.terms import Term
 from interp.task.words import Words
 
 CONTROLS_IN_WORDS = {
@@ -95,7 +97,7 @@ def _findings(words: Words, probing: Probing, features: FeaturesInWords) -> tupl
     summary = [*features.summary, *each_feature(scores[is_own]), *each_feature(probing.regressions, "r_squared")]
     others = list(each_feature(scores[~is_own]))
     if probing.token:
-        summary.insert(0, f"Every probe reads at the token {probing.token}.")
+        summary.insert(0, with_terms(f"Every probe reads at the token {probing.token}.", Term.TOKEN_NAMES))
     where = probing.token or f"that writes its {words.place}"
     details = [
         f"Each probe was fitted on {probing.fitted_on:,} problems and scored on {probing.scored_on:,} others, at the "
@@ -115,18 +117,22 @@ def _each_feature(
         unbeaten = [CONTROLS_IN_WORDS[name] for name, high in CONTROL_HIGHS.items() if best["low"] <= best[high]]
         has_no_place = pd.isna(best[words.place_key]) or (is_at_one_token and len(by_place) == 1)
         place = "" if has_no_place else f", for {words.at(best[words.place_key])}"
-        yield (
+        yield with_terms(
             f"{capitalised(features.meaning(feature))} is read best at {best['site'].label}{place}, with "
-            f"{'an accuracy' if measure == 'accuracy' else 'an R²'} of {percent(best[measure])}. "
-            + (f"That is not shown to beat {', or '.join(unbeaten)}." if unbeaten else "That beats all three controls.")
+            f"{'an accuracy' if measure == 'accuracy' else 'an R²'} of {percent(best[measure])}.",
+            f"That is not shown to beat {', or '.join(unbeaten)}." if unbeaten else "That beats all three controls.",
+            best["site"],
+            places=() if has_no_place else [best[words.place_key]],
         )
 
 
 def scores_chart(words: Words, subject: str, table: pd.DataFrame, problems: int, measure: str = "accuracy") -> Chart:
-    caption = (
+    caption = with_terms(
         f"The probe's {'accuracy' if measure == 'accuracy' else 'R²'}, from the model's input (embed) down to its "
         "output. The last three rows are controls: the same probe on the untrained model, on the raw tokens, and on "
-        f"random labels. A score that they match says nothing about what was learned. {basis.forced(words, problems)}"
+        "random labels. A score that they match says nothing about what was learned.",
+        basis.forced(words, problems),
+        [Term.PROBE, Term.STREAM_NAMES],
     )
     return Chart(f"Reading {subject}", caption, partial(_scores_figure, words, table, measure))
 

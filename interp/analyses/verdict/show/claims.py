@@ -17,6 +17,7 @@ from interp.analyses.verdict.measure.special import Limit
 from interp.analyses.verdict.measure.statements import MOST_IN_A_HEADLINE, is_denied, statement
 from interp.analyses.verdict.measure.whole_answer import WholeAnswer
 from interp.analyses.verdict.show import causes, faults, rules
+from interp.results.glossary import labels, terms_of, with_terms
 from interp.results.phrases import capitalised, counted, percent
 from interp.stats import Share
 from interp.subjects.files.predictions import Predictions
@@ -24,6 +25,7 @@ from interp.subjects.networks.network import Network
 from interp.task.arithmetic import MAX_BASE
 from interp.task.arithmetic.features import PLACES
 from interp.task.arithmetic.words import ArithmeticWords
+from interp.task.terms import Term
 from interp.task.variables import Variable
 from interp.task.words import joined
 
@@ -41,17 +43,24 @@ def claim(verdict: Verdict, finding: Finding, it: str = "It", most_conditions: i
     if isinstance(fault, Noise):
         return _noise(verdict, finding, fault, it)
     if data.may_be_only_failures:
-        return f"In these failures, it {does(verdict, finding)}."
+        return _ending_with("In these failures, it", does(verdict, finding))
     said = statement(data, finding, most_conditions)
     if not said.when:
-        sentence = f"{it} {said.how_often} {does(verdict, finding)}"
-        return f"{sentence}{_for_want_of_a_rule(verdict, finding) if hypothesis.conditions else ''}."
+        rest = _for_want_of_a_rule(verdict, finding) if hypothesis.conditions else ""
+        return _ending_with(f"{it} {said.how_often}", does(verdict, finding), rest)
     place, (first, last) = rules.place_of(said.when, words), said.when.get("column", (0, 0))
     is_about_a_column = any(name in data.features.of_a_digit and name not in PLACES for name in said.when)
     if is_about_a_column and (first < last or "from_left" in said.when):
-        opening = capitalised(rules.in_words(said.when, words))
-        return f"{opening}, it {said.how_often} {does(verdict, finding, 'that column')}."
-    return f"When {rules.conditions(said.when, words)}, it {said.how_often} {does(verdict, finding, place)}."
+        rule = rules.in_words(said.when, words)
+        opening, place = capitalised(rule), "that column"
+    else:
+        rule = rules.conditions(said.when, words)
+        opening = f"When {rule}"
+    return _ending_with(with_terms(f"{opening}, it {said.how_often}", terms_of(rule)), does(verdict, finding, place))
+
+
+def _ending_with(opening: str, doing: str, rest: str = "") -> str:
+    return with_terms(opening, f"{doing}{rest}.", terms_of(doing))
 
 
 def _for_want_of_a_rule(verdict: Verdict, finding: Finding) -> str:
@@ -67,20 +76,21 @@ def _for_want_of_a_rule(verdict: Verdict, finding: Finding) -> str:
 
 def does(verdict: Verdict, finding: Finding, where: str = "") -> str:
     words, when = verdict.data.words, finding.hypothesis.when if finding.hypothesis else {}
-    where = where or ("from_left" in when and rules.place_of(when, words)) or words.places(finding.columns)
+    columns = with_terms(words.places(finding.columns), places=finding.columns)
+    where = where or ("from_left" in when and rules.place_of(when, words)) or columns
     match finding.fault:
         case WholeAnswer() as fault:
             return faults.of_a_whole_answer(fault, words)
         case Formula() as fault:
-            return faults.of_a_digit(fault, where, finding.columns, verdict.data.digits)
+            return with_terms(faults.of_a_digit(fault, where, finding.columns, verdict.data.digits), columns.terms)
         case NoNumber() as fault:
             return causes.does(fault.cause, words)
         case WrongPairs(entries):
             pairs = joined([f"{a} {words.arithmetic.symbol} {b}" for a, b, _ in entries])
-            return f"gets {pairs} wrong" + f" in {where}" * words.arithmetic.has_carries
+            return with_terms(f"gets {pairs} wrong", *["in", where] * words.arithmetic.has_carries)
     if finding.cause == Cause.CARRY:
-        return f"gets the {words.carry_into(where)} wrong"
-    return f"goes wrong in {where}" if words.arithmetic.has_carries else "goes wrong"
+        return with_terms(f"gets the {words.carry_into(where)} wrong", terms_of(where))
+    return with_terms("goes wrong in", where) if words.arithmetic.has_carries else "goes wrong"
 
 
 def leaks_without_copying(experiments: Sequence[Experiment]) -> bool:
@@ -93,7 +103,8 @@ def _without_a_formula(verdict: Verdict, finding: Finding, it: str) -> str:
     if leaks_without_copying(finding.experiments):
         return f"{it} {causes.leans_on_the_future(words)}."
     if of_its_cause := causes.does(finding.cause, words, words.places(finding.columns)):
-        return f"{it} {of_its_cause}."
+        named = finding.columns if finding.cause == Cause.UNLEARNED_COLUMN else ()
+        return with_terms(f"{it} {of_its_cause}.", places=named)
     if finding.cause == Cause.PLACE_CONFUSION:
         return _confusion(verdict, [finding], finding.columns[0])
     if finding.cause == Cause.BLIND_SPOT and verdict.limit:
@@ -126,9 +137,11 @@ def _unexplained(verdict: Verdict, finding: Finding, it: str) -> str:
     account = next(account for account in verdict.accounts if finding in account.findings)
     rows = np.any([each.rows for each in account.findings], axis=0) & data.counted
     in_one = data.arithmetic.has_carries and Share.of(data.column[data.first_wrong[rows]] == finding.columns[0]).is_most
-    where = f" Most of those begin in {data.words.at(finding.columns[0])}." if in_one else ""
     count = f"{account.share.hits:,} of {account.share.total:,}"
-    return f"No cause was found for {percent(account.share.value)} of {its_errors(verdict)} ({count}).{where}"
+    share = f"No cause was found for {percent(account.share.value)} of {its_errors(verdict)} ({count})."
+    if not in_one:
+        return share
+    return with_terms(share, f"Most of those begin in {data.words.at(finding.columns[0])}.", places=finding.columns[:1])
 
 
 def its_errors(verdict: Verdict) -> str:
@@ -150,10 +163,11 @@ def of_an_account(verdict: Verdict, account: Account, it: str = "It") -> str:
     """The claim of its largest finding, and what else the model does in many of these errors."""
     (main, *others), words = account.findings, verdict.data.words
     if amount := account.amount:
-        return (
+        return with_terms(
             f"{it} is unsure whether to {words.carry_into(words.at(amount.column))} when "
             f"{words.digits_at(amount.column - 1)} {words.are_near_the_edge}. It treats the {words.carry} as an "
-            "amount, and not as a yes or no."
+            "amount, and not as a yes or no.",
+            places=[amount.column],
         )
     text, errors = claim(verdict, main, it), Counter[Fault]()
     for other in others:
@@ -162,9 +176,10 @@ def of_an_account(verdict: Verdict, account: Account, it: str = "It") -> str:
     least = max(1, _WORTH_TELLING * account.share.hits)
     if told := [fault for fault, count in errors.most_common(_MOST_OTHER_FORMS) if count >= least]:
         forms = [next(other for other in others if other.fault == fault) for fault in told]
-        text += f" At other times it {', or '.join(dict.fromkeys(does(verdict, other) for other in forms))}."
+        doings = dict.fromkeys(does(verdict, other) for other in forms)
+        text = with_terms(text, f"At other times it {', or '.join(doings)}.", terms_of(*doings))
     if account.cause == Cause.PLACE_CONFUSION and main.hypothesis and not _casts_out_nines(verdict, main):
-        text += f" {_confusion(verdict, account.findings, main.columns[0])}"
+        text = with_terms(text, _confusion(verdict, account.findings, main.columns[0]))
     return text
 
 
@@ -176,11 +191,12 @@ def _casts_out_nines(verdict: Verdict, finding: Finding) -> bool:
 def _confusion(verdict: Verdict, findings: list[Finding], column: int) -> str:
     words = verdict.data.words
     groups = [
-        "all the digits" if len(digits) == 2 * verdict.data.digits else joined(list(map(words.label, digits)))
+        "all the digits" if len(digits) == 2 * verdict.data.digits else labels(digits, words)
         for there, digits in confused(findings)
         if there == column
     ]
-    return f"Some of its errors in {words.at(column)} come from confusing the places of {', and of '.join(groups)}."
+    text = f"Some of its errors in {words.at(column)} come from confusing the places of {', and of '.join(groups)}."
+    return with_terms(text, terms_of(*groups), places=[column])
 
 
 def confused(findings: Sequence[Finding]) -> list[tuple[int, list[Variable]]]:
@@ -233,7 +249,7 @@ def gists(verdict: Verdict) -> tuple[str, str]:
     elif main and verdict.seen.accuracy.value >= NEARLY_ALWAYS:
         gist = f"it {words.solve}s correctly, apart from rare slips"
     elif main and _casts_out_nines(verdict, main):
-        return "it picks one digit by casting out nines", of_its_cause
+        return with_terms("it picks one digit by casting out nines", Term.CASTING_OUT_NINES), of_its_cause
     elif main and verdict.accounts[0].amount:
         when = "'s digits are about equal" if words.subtracts else f" sums to about {words.arithmetic.base}"
         return f"it is unsure whether to {words.carry} when a column{when}", of_its_cause
@@ -252,7 +268,7 @@ def headline(verdict: Verdict) -> str:
     claims_only_the_limit = leading.cause == Cause.BLIND_SPOT and leading.findings[0].hypothesis is None
     if verdict.limit is None or claims_only_the_limit:
         return of_an_account(verdict, leading)
-    return f"{_limit(verdict.limit, verdict.data.words)} {of_an_account(verdict, leading, 'From there on, it')}"
+    return with_terms(_limit(verdict.limit, verdict.data.words), of_an_account(verdict, leading, "From there on, it"))
 
 
 def _without_a_failure(verdict: Verdict) -> str:

@@ -9,6 +9,7 @@ from interp.analyses.verdict.measure.hypothesis import Experiment, Finding, Outc
 from interp.analyses.verdict.measure.pairs import WrongPairs
 from interp.analyses.verdict.measure.statements import Amount, is_denied
 from interp.analyses.verdict.show import causes, claims, rules
+from interp.results.glossary import terms_of, with_terms
 from interp.results.phrases import percent
 from interp.stats import Share, exceeds
 from interp.task.arithmetic.words import ArithmeticWords
@@ -71,7 +72,7 @@ _DECISIONS = {Outcome.SUPPORTS: "supports", Outcome.VETOES: "contradicts", Outco
 def experiment_sentence(experiment: Experiment, words: Words) -> str:
     about = experiment.about
     column = about.get("column", 0)
-    return _EXPERIMENTS[experiment.kind].format(
+    text = _EXPERIMENTS[experiment.kind].format(
         words=words,
         treated=percent(experiment.treated.value),
         control=percent(experiment.control.value),
@@ -80,6 +81,7 @@ def experiment_sentence(experiment: Experiment, words: Words) -> str:
         digit=words.label(about["digit"]) if "digit" in about else None,
         digits=joined([words.label(digit) for digit in about.get("digits", ())]),
     )
+    return with_terms(text, *([about["digit"]] if "digit" in about else about.get("digits", ())))
 
 
 def made(finding: Finding) -> list[Experiment]:
@@ -143,15 +145,18 @@ def paragraph(verdict: Verdict, finding: Finding) -> str:
     sentences = [claim, prediction_sentence(verdict, finding, not is_denied(finding))]
     sentences += [experiment_sentence(experiment, words) for experiment in reversed(experiments.values())]
     sentences += [near_tie(finding.rival, words)] if finding.rival else []
-    return " ".join(filter(None, sentences))
+    return with_terms(*filter(None, sentences))
 
 
 def veto(verdict: Verdict, finding: Finding) -> str:
     words, reason = verdict.data.words, next(experiment for experiment in finding.experiments if experiment.vetoes)
-    looked = f"it {claims.does(verdict, finding)}" if finding.hypothesis else causes.gist(finding.cause, words)
+    looks = [causes.gist(finding.cause, words)]
+    if finding.hypothesis:
+        looks = [with_terms("it", claims.does(verdict, finding))]
     if finding.rule and reason.kind == "built":
-        looked += f", {rules.in_words(finding.rule.when, words)}"
-    return f"It looked as if {looked}, but an intervention says no. {experiment_sentence(reason, words)}"
+        looks.append(rules.in_words(finding.rule.when, words))
+    looked = f"It looked as if {', '.join(looks)}, but an intervention says no."
+    return with_terms(looked, terms_of(*looks), experiment_sentence(reason, words))
 
 
 def _share_data(share: Share) -> dict[str, Any]:

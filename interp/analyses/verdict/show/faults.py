@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
-from interp.analyses.verdict.measure.formulas import CARRY, Formula, Term, carry_formulas, right_terms
+from interp.analyses.verdict.measure import formulas
+from interp.analyses.verdict.measure.formulas import CARRY, Formula, carry_formulas, right_terms
 from interp.analyses.verdict.measure.whole_answer import WholeAnswer
+from interp.results.glossary import with_terms
 from interp.results.phrases import counted
 from interp.task.arithmetic.rules import DECIMAL
 from interp.task.arithmetic.words import WRITTEN, ArithmeticWords, words_of
+from interp.task.terms import Term
 from interp.task.variables import Variable
 from interp.task.words import joined
 
@@ -82,7 +85,8 @@ def of_a_whole_answer(fault: WholeAnswer, words: ArithmeticWords) -> str:
             settings = _ROUNDINGS[mode], step
         case "constant" | "clamped", (int(answer),):
             settings = [words.number(answer)]
-    return _WHOLE_ANSWERS[fault.kind].format(*settings, answer=words.answer)
+    text = _WHOLE_ANSWERS[fault.kind].format(*settings, answer=words.answer)
+    return with_terms(text, Term.MOD) if fault.kind == "modulo" else text
 
 
 def _added_up(parts: Sequence[tuple[float, str]]) -> str:
@@ -98,7 +102,7 @@ def of_a_line(line: Sequence[float]) -> str:
     return _added_up([*slopes, (constant, f"{abs(constant):,.1f}")])
 
 
-def terms(formula: Formula, column: int, digits: int) -> dict[Term, int]:
+def terms(formula: Formula, column: int, digits: int) -> dict[formulas.Term, int]:
     """Each term's weight, without the terms that do not exist in this column."""
     in_order = sorted(formula.terms, key=lambda pair: (_ORDER_OF_TERMS.index(pair[0].name), -pair[0].offset))
     return {term: weight for term, weight in in_order if term.exists(column, digits)}
@@ -120,21 +124,23 @@ def written_out(formula: Formula, column: int, digits: int) -> str:
         parts.append((weight, label if abs(weight) == 1 else f"{abs(weight)} {label}"))
     if constant := _signed(formula):
         parts.append((constant, str(abs(constant))))
+    named = [term.at(column) for term in weights if term != CARRY]
     if [*weights.values()] == [1] and not constant and formula.modulus == formula.arithmetic.base:
-        return _added_up(parts)
+        return with_terms(_added_up(parts), named)
     in_place_of_zero = f", with {formula.modulus} for 0" if formula.lowest else ""
-    return f"({_added_up(parts)}) mod {formula.modulus}{in_place_of_zero}"
+    return with_terms(f"({_added_up(parts)}) mod {formula.modulus}{in_place_of_zero}", named, Term.MOD)
 
 
 def as_an_equation(formula: Formula, column: int, digits: int) -> str:
     """Such as "m0 = (a1 + b0) mod 10"."""
-    return f"{words_of(formula.arithmetic).label(Variable(WRITTEN, column))} = {written_out(formula, column, digits)}"
+    digit = Variable(WRITTEN, column)
+    return with_terms(words_of(formula.arithmetic).label(digit), "=", written_out(formula, column, digits), digit)
 
 
 def casts_out_nines(formula: Formula, column: int, digits: int) -> bool:
     """It adds every digit of both numbers and takes away every other digit of its answer, modulo 9."""
-    checksum = {Term(name, there - column): 1 for name in ("digit_a", "digit_b") for there in range(digits)}
-    checksum |= {Term(WRITTEN, there - column): -1 for there in range(digits + 1) if there != column}
+    checksum = {formulas.Term(name, there - column): 1 for name in ("digit_a", "digit_b") for there in range(digits)}
+    checksum |= {formulas.Term(WRITTEN, there - column): -1 for there in range(digits + 1) if there != column}
     is_decimal_mod_9 = (formula.arithmetic, formula.modulus, formula.constant) == (DECIMAL, 9, 0)
     return is_decimal_mod_9 and terms(formula, column, digits) == checksum
 
@@ -154,10 +160,12 @@ def of_a_digit(formula: Formula, where: str, columns: Sequence[int], digits: int
     if not formula.terms:
         return f"writes {formula.constant} in {where}" if has_columns else f"answers {formula.constant}"
     if casts_out_nines(formula, column, digits):
-        return f'does not add {where}, but picks a digit so that the digit sums agree mod 9 ("casting out nines")'
+        check = 'but picks a digit so that the digit sums agree mod 9 ("casting out nines")'
+        return with_terms(f"does not add {where},", check, Term.MOD, Term.CASTING_OUT_NINES)
     plainly = _beside_the_right_formula(formula, column, digits)
-    likewise = f" (and likewise in {words.places(others)})" if others else ""
-    return (plainly or f"writes {words.at(column)} as {written_out(formula, column, digits)}") + likewise
+    likewise = f"(and likewise in {words.places(others)})" if others else ""
+    in_full = with_terms(f"writes {words.at(column)} as", written_out(formula, column, digits))
+    return with_terms(plainly or in_full, likewise)
 
 
 def _beside_the_right_formula(formula: Formula, column: int, digits: int) -> str | None:
@@ -169,7 +177,7 @@ def _beside_the_right_formula(formula: Formula, column: int, digits: int) -> str
     lost, gained = [term for term in right if term not in own], [term for term in own if term not in right]
     here = words.at(column)
 
-    def named(term: Term) -> str:
+    def named(term: formulas.Term) -> str:
         return "the carry" if term == CARRY else words.label(term.at(column))
 
     if own == right | {CARRY: -1}:
@@ -179,8 +187,9 @@ def _beside_the_right_formula(formula: Formula, column: int, digits: int) -> str
     if len(gained) == 1 and gained[0].name == "starts" and set(lost) <= {CARRY}:
         source = words.at(gained[0].at(column).place)
         return f"takes its carry from the wrong column: the carry into {here} comes from {source}"
+    variables = [term.at(column) for term in (*lost, *gained) if term != CARRY]
     if lost and not gained:
-        return f"ignores {joined(list(map(named, lost)))} in {here}"
+        return with_terms(f"ignores {joined(list(map(named, lost)))} in {here}", variables)
     if len(lost) == len(gained) == 1 and lost != [CARRY]:
-        return f"adds {named(gained[0])} in place of {named(lost[0])} in {here}"
+        return with_terms(f"adds {named(gained[0])} in place of {named(lost[0])} in {here}", variables)
     return None

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from interp.analyses.verdict.measure.hypothesis import Finding, Rule
+from interp.results.glossary import terms_of, with_terms
 from interp.results.phrases import percent
 from interp.stats import exceeds
 from interp.task.arithmetic.features import PLACES, Count, Feature, MultipleOf, When, key_of
@@ -147,14 +148,16 @@ def conditions(when: When, words: ArithmeticWords) -> str:
         if first == last and first + offset >= 0 and words.arithmetic.has_carries:
             exact[relative] = Variable(name, first + offset)
     named = [(exact.get(name, name), *bounds) for name, bounds in when.items() if name not in PLACES]
-    return joined([_condition(feature, low, high, words) for feature, low, high in named])
+    columns = [feature.place for feature, *_ in named if isinstance(feature, Variable)]
+    return with_terms(joined([_condition(feature, low, high, words) for feature, low, high in named]), places=columns)
 
 
 def place_of(when: When, words: ArithmeticWords) -> str:
     """The digit that a rule is about. It is empty if that may be any digit, or if there is only one."""
     if not words.arithmetic.has_carries:
         return ""
-    column = words.places(range(when["column"][0], when["column"][1] + 1)) if "column" in when else ""
+    columns = range(when["column"][0], when["column"][1] + 1) if "column" in when else ()
+    column = with_terms(words.places(columns) if columns else "", places=columns)
     if "from_left" not in when:
         return column
     low, high = when["from_left"]
@@ -164,13 +167,14 @@ def place_of(when: When, words: ArithmeticWords) -> str:
         digit = f"a digit up to the answer's {_ordinal(high)} from the left"
     else:
         digit = f"the answer's {' to '.join(map(_ordinal, sorted({low, high})))} digit from the left"
-    return f"{digit} in {column}" if column else digit
+    return with_terms(digit, "in", column) if column else digit
 
 
 def in_words(when: When, words: ArithmeticWords) -> str:
     """Such as "in the tens, when a carry comes in"."""
     where, which = place_of(when, words), conditions(when, words)
-    return ", ".join(filter(None, [where and f"in {where}", which and f"when {which}"]))
+    text = ", ".join(filter(None, [where and f"in {where}", which and f"when {which}"]))
+    return with_terms(text, terms_of(where, which))
 
 
 def rates(rule: Rule, words: ArithmeticWords) -> str | None:

@@ -14,10 +14,12 @@ from interp.analyses.verdict.measure.hypothesis import Experiment, Finding
 from interp.analyses.verdict.measure.statements import MOST_IN_A_HEADLINE, statement
 from interp.analyses.verdict.measure.whole_answer import WholeAnswer
 from interp.analyses.verdict.show import causes, claims, evidence, faults, where
-from interp.results import glossary, phrases
+from interp.results import phrases
+from interp.results.glossary import notation_explained, with_terms
 from interp.results.phrases import percent, share_of
 from interp.subjects.functions import FunctionAdder
 from interp.task.arithmetic.marking import WorkedSum
+from interp.task.terms import Term
 from interp.task.words import joined, listing
 
 _WORTH_A_SENTENCE = 0.1  # of the errors. Smaller causes wait for --evidence.
@@ -44,7 +46,7 @@ def story(verdict: Verdict, context: Context) -> Story:
     return Story(
         headline,
         *claims.gists(verdict),
-        claim=" ".join([score, *beyond_the_sample(verdict), headline]),
+        claim=with_terms(score, *beyond_the_sample(verdict), headline),
         example=verdict.example[1] if verdict.example else None,
         short=[*claims.checksum_example(verdict), *_best_evidence(verdict, context)] if verdict.accounts else [],
         evidence=[named, *all_evidence(verdict, context), *where_it_goes_wrong(verdict, context)],
@@ -80,7 +82,7 @@ def short(verdict: Verdict, context: Context, opening: list[str]) -> list[str]:
         always += _rescue(verdict, context)
     for sentence in dict.fromkeys(_by_importance(verdict, context)):
         printed = list(dict.fromkeys([*kept, sentence, *always, *closing]))
-        terms = glossary.symbols_explained(verdict.data.words, printed)
+        terms = notation_explained(verdict.data.words, printed)
         if len(" ".join([*printed, *terms]).split()) <= _MOST_WORDS or sentence in always:
             kept.append(sentence)
     return kept + closing
@@ -137,7 +139,7 @@ def _by_importance(verdict: Verdict, context: Context) -> Iterator[str]:
             yield _also(verdict, account)
     if further := [finding for finding in leading.findings[1:] if _adds_something(finding, main)]:
         surest = max(further, key=lambda finding: finding.rate.low if finding.rate else 0)
-        yield f"Also: {claims.claim(verdict, surest)}"
+        yield with_terms("Also:", claims.claim(verdict, surest))
     if context.trend and context.still_improving:
         yield trend_sentence(context.trend)
     yield from experiments[1:2]
@@ -155,8 +157,9 @@ def _also(verdict: Verdict, account: Account) -> str:
         return f"Another {account.share.value:.0%} of {claims.its_errors(verdict)} are unexplained."
     claim, cause = claims.of_an_account(verdict, account), causes.name(account.cause, verdict.data.words)
     if not account.share.hits:
-        return f"Harder problems show a rarer fault too, with the cause {cause}. {claim}"
-    return f"Another {account.share.value:.0%} of {claims.its_errors(verdict)} have the cause {cause}. {claim}"
+        return with_terms(f"Harder problems show a rarer fault too, with the cause {cause}.", claim)
+    another = f"Another {account.share.value:.0%} of {claims.its_errors(verdict)}"
+    return with_terms(f"{another} have the cause {cause}.", claim)
 
 
 def all_evidence(verdict: Verdict, context: Context) -> list[str]:
@@ -174,7 +177,7 @@ def all_evidence(verdict: Verdict, context: Context) -> list[str]:
         lines += _of_an_account(verdict, account)
     told = [finding for account in verdict.accounts for finding in account.findings]
     later = [finding for finding in verdict.findings if finding not in told and not finding.rows.any()]
-    lines += [f"After an earlier error: {evidence.paragraph(verdict, finding)}" for finding in later]
+    lines += [with_terms("After an earlier error:", evidence.paragraph(verdict, finding)) for finding in later]
     reproduces, errors_tested = verdict.reproduces
     if verdict.scores and errors_tested:
         given = "very first wrong digit" if words.arithmetic.has_carries else "exact number"
@@ -202,7 +205,7 @@ def _of_an_account(verdict: Verdict, account: Account) -> Iterator[str]:
         built = ", counting those on problems that were built to be hard"
         which = " that the census found" if verdict.census else built
     depths = f", at {listing(words.depth, account.depths)}" if words.arithmetic.has_carries else ""
-    yield f"{opening} {share_of(account.share)} errors{which}{depths}."
+    yield with_terms(f"{opening} {share_of(account.share)} errors{which}{depths}.", Term.DEPTH)
     if account.amount:
         yield evidence.amount_sentence(account.amount, words)
     for finding in account.findings:
@@ -215,7 +218,7 @@ def _what_was_tried(verdict: Verdict) -> Iterator[str]:
     if verdict.searched:
         wrong, has_carries = int((depths["problems"] - depths["correct"]).sum()), words.arithmetic.has_carries
         it = f"At {listing(words.depth, depths['depth'].tolist())}, it" if has_carries else "It"
-        yield f"{it} fails {wrong:,} of {depths['problems'].sum():,} problems."
+        yield with_terms(f"{it} fails {wrong:,} of {depths['problems'].sum():,} problems.", Term.DEPTH)
         such_as = ""
         if has_carries:  # The unusual columns are those at the extremes, and at the edge of a carry.
             edge = words.arithmetic.passing_sum
@@ -226,9 +229,10 @@ def _what_was_tried(verdict: Verdict) -> Iterator[str]:
     if not seen.adder or seen.is_given:
         deepest, longest = int(depths["depth"].max()), int(seen.marks.rows["digits"].max())
         if deepest < seen.marks.arithmetic.deepest_carry(longest) and verdict.cause in (Cause.CARRY, Cause.NONE):
-            yield (
+            yield with_terms(
                 f"The {'list' if seen.adder else 'file'} holds no {words.carry} deeper than {deepest}, so "
-                "it says nothing of the depths beyond."
+                "it says nothing of the depths beyond.",
+                Term.DEPTH,
             )
     if verdict.accounts and (judged := int(verdict.data.natural.sum())) < seen.accuracy.total:
         yield f"Causes were judged on {judged:,} different problems, chosen at random from the {seen.accuracy.total:,}."

@@ -15,6 +15,7 @@ from interp.analyses.verdict.show import causes, claims
 from interp.analyses.verdict.show.evidence import experiment_sentence
 from interp.analyses.verdict.show.story import Story
 from interp.results import phrases
+from interp.results.glossary import with_terms
 from interp.results.phrases import counted, percent, share_of
 from interp.results.result import Result
 from interp.results.section import Section, Table
@@ -29,7 +30,7 @@ def show(verdict: TextVerdict, context: Context) -> Result:
     population = phrases.population(network, False, verdict.is_given)
     summary = [
         f"{network.name} is right on {share_of(verdict.accuracy)} {population}.",
-        f"Verdict: {verdict.cause.value}. {_headline(verdict)}",
+        with_terms(f"Verdict: {verdict.cause.value}.", _headline(verdict)),
         *_findings(verdict, context),
     ]
     tests = pd.DataFrame(
@@ -62,11 +63,12 @@ def story(verdict: TextVerdict, context: Context) -> Story:
         gist = f"it {causes.leans_on_the_future(verdict.network.words)}"
     elif verdict.census and not verdict.failures:
         gist = f"it gets all {verdict.tried:,} problems right"
+    score = f"In a test on {accuracy.total:,} problems, this run gets {percent(accuracy.value)} right."
     return Story(
         headline,
         gist,
         wider_gist=gist,
-        claim=f"In a test on {accuracy.total:,} problems, this run gets {percent(accuracy.value)} right. {headline}",
+        claim=with_terms(score, headline),
         example=None,
         short=list(_findings(verdict, context)),
         evidence=[f"The verdict is {verdict.cause.value}.", *_evidence(verdict, context)],
@@ -84,7 +86,8 @@ def _headline(verdict: TextVerdict) -> str:
     if verdict.cause == Cause.UNEXPLAINED:
         return f"It fails {verdict.failures:,} of {which}, and no cause was shown."
     if verdict.rule:
-        return f"Most of its failures come when {_conditions(verdict, verdict.rule)}."
+        inputs = [each for each in verdict.task.inputs if verdict.task.words.key(each) in verdict.rule.when]
+        return with_terms(f"Most of its failures come when {_conditions(verdict, verdict.rule)}.", inputs)
     if verdict.cause == Cause.FUTURE_LEAK and claims.leaks_without_copying(verdict.experiments):
         return f"Where it fails, it {causes.leans_on_the_future(verdict.network.words)}."
     it = "Where it fails, it" if verdict.accuracy.value > 0.5 else "It"

@@ -19,6 +19,7 @@ from interp.analyses.verdict.measure.statements import Amount
 from interp.analyses.verdict.measure.whole_answer import WholeAnswer
 from interp.analyses.verdict.show import causes, claims, evidence, faults, rules, story, where
 from interp.results import basis, figures, phrases
+from interp.results.glossary import terms_of, with_terms
 from interp.results.phrases import percent
 from interp.results.result import Result
 from interp.results.section import Chart, Section, SetOut, Table
@@ -29,15 +30,15 @@ def show(verdict: Verdict, context: Context, with_evidence: bool = False) -> Res
     words, data = verdict.data.words, _as_json(verdict, context)
     opening = [
         _accuracy(verdict, with_evidence),
-        f"Verdict: {causes.name(verdict.cause, words)}. {claims.headline(verdict)}",
+        with_terms(f"Verdict: {causes.name(verdict.cause, words)}.", claims.headline(verdict)),
         *_worked(verdict),
         *(claims.flag_for_its_task(verdict) if verdict.accounts else ()),
     ]
     details, tables = story.all_evidence(verdict, context), _tables(verdict, data["evidence"], with_evidence)
     summary = [*opening, *details] if with_evidence else story.short(verdict, context, opening)
     how = basis.of_answers(verdict.seen.subject, verdict.seen.accuracy.total)
-    caption = f"The share of errors that each cause accounts for, with 95% intervals. Each error counts once. {how}"
-    chart = Chart("The causes of its errors", caption, partial(_figure, tables["causes"].rows, words))
+    caption = "The share of errors that each cause accounts for, with 95% intervals. Each error counts once."
+    chart = Chart("The causes of its errors", with_terms(caption, how), partial(_figure, tables["causes"].rows, words))
     sections = [Section("verdict", "Verdict", summary, details, tables, {"causes": chart} if verdict.accounts else {})]
     if verdict.accounts and (amount := verdict.accounts[0].amount):
         sections.append(_amount_section(amount, verdict))
@@ -52,10 +53,10 @@ def _amount_section(amount: Amount, verdict: Verdict) -> Section:
     words = verdict.data.words
     below = f"{words.total} of {words.digits_at(amount.column - 1)}"
     rows = pd.DataFrame({"below": total, "problems": each.total, **each.row()} for total, each in amount.right.items())
-    caption = (
+    caption = with_terms(
         f"How often the {words.carry_into(words.at(amount.column))} is right, or rightly left out. It leaves out "
-        f"digits that are wrong in another way, or that follow an error. The bars have 95% intervals. "
-        f"{basis.of_answers(verdict.seen.subject, int(rows['problems'].sum()))}"
+        "digits that are wrong in another way, or that follow an error. The bars have 95% intervals.",
+        basis.of_answers(verdict.seen.subject, int(rows["problems"].sum())),
     )
     chart = Chart(f"The {words.carry} by the {below}", caption, partial(figures.accuracy_bars, rows, "below", below))
     return Section("amount", f"The {words.carry} as an amount", charts={"amount": chart})
@@ -95,12 +96,12 @@ def _worked(verdict: Verdict) -> Iterator[str]:
     width = 4 + max(len(truth) + 1, len(said), len(a), len(worked.sum))
     second = f"{worked.sign} {b:>{len(a)}}"
     lines = [a.rjust(width), second.rjust(width), f"{truth:>{width}}  true", f"{said:>{width}}  model"]
+    note = ""
     if wrong.said is not None and worked.column is not None and not worked.separator:
-        note = ""
         if isinstance(fault, Formula) and fault.is_computed and not fault.is_plain_carry:
-            note = f"  {faults.as_an_equation(fault, worked.column, verdict.data.digits)}"
-        lines.append(f"{'^':>{width - worked.column}}{' ' * worked.column}{note}".rstrip())
-    yield SetOut("\n".join(lines))
+            note = faults.as_an_equation(fault, worked.column, verdict.data.digits)
+        lines.append(f"{'^':>{width - worked.column}}{' ' * worked.column}  {note}".rstrip())
+    yield SetOut.of(lines, terms_of(note))
 
 
 def _figure(table: pd.DataFrame, words: ArithmeticWords) -> go.Figure:

@@ -8,9 +8,11 @@ from interp.analyses.tools.lookup import Variables
 from interp.analyses.verdict.measure.context import Context
 from interp.analyses.verdict.measure.where import FaultSite, Location
 from interp.results import basis, figures
+from interp.results.glossary import labels, terms_of, with_terms
 from interp.results.phrases import capitalised, counted, percent, with_interval
 from interp.results.section import Chart
 from interp.task.arithmetic.words import ArithmeticWords
+from interp.task.terms import Term
 from interp.task.variables import Variable
 from interp.task.words import joined
 
@@ -40,20 +42,24 @@ def in_brief(context: Context, columns: Sequence[int], words: ArithmeticWords) -
         extra = "passes on more than is needed"
         if intruder:
             extra = f"also passes on {digits_in_words(intruder.digits, words)}"
-        needed = joined(list(map(words.label, _let_through(location))))
+        needed: str = labels(_let_through(location), words)
         if worst.column and len(location.cleaning.groups) > 1:
             needed = f"the digits of {place} and the true {words.carry}, as a yes or no"
-        yield (
+        yield with_terms(
             f"Where: for {place}, the {kind} {part(location)} {extra}. When we let through nothing but {needed}, that "
-            f"{words.symbol} goes from {percent(worst.accuracy.value)} right to {percent(location.mended.value)}."
+            f"{words.symbol} goes from {percent(worst.accuracy.value)} right to {percent(location.mended.value)}.",
+            [site, Term.AT_A_TOKEN, *terms_of(needed)],
+            places=[worst.column],
         )
     elif context.looks_ahead:
         head, share = context.looks_ahead
-        yield f"Where: the attention head {head.label} gives {percent(share)} of its attention to tokens still to come."
+        gives = f"gives {percent(share)} of its attention to tokens still to come."
+        yield with_terms(f"Where: the attention head {head.label}", gives, Term.TOKEN, Term.ATTENTION, head)
     elif sites:
-        yield (
+        yield with_terms(
             f"Where: for {words.at(sites[0].column)}, no single part was found to be at fault. We could test "
-            f"{counted(sites[0].parts_tried, 'part')}."
+            f"{counted(sites[0].parts_tried, 'part')}.",
+            places=[sites[0].column],
         )
     if not worst and (even := even_attention(context)):
         yield even
@@ -63,7 +69,8 @@ def even_attention(context: Context) -> str | None:
     if not context.attention or min(context.attention) < _ALMOST_EQUAL * max(context.attention):
         return None
     digits = len(context.attention)
-    return f"Its first layer's attention is spread almost evenly over all {digits} digits, and not on one column."
+    even = f"Its first layer's attention is spread almost evenly over all {digits} digits, and not on one column."
+    return with_terms(even, Term.ATTENTION)
 
 
 def in_full(sites: Sequence[FaultSite], words: ArithmeticWords) -> Iterator[str]:
@@ -82,15 +89,19 @@ def in_full(sites: Sequence[FaultSite], words: ArithmeticWords) -> Iterator[str]
     )
     for site in sites:
         before = f"{capitalised(words.digit_at(site.column))} is right on {with_interval(site.accuracy)}."
+        before = with_terms(before, places=[site.column])
         if (location := site.location) is None:
-            yield f"{before} No single part mends it, of the {counted(site.parts_tried, 'part')} that we cleaned."
+            tried = counted(site.parts_tried, "part")
+            yield with_terms(before, f"No single part mends it, of the {tried} that we cleaned.")
             continue
-        let_through = joined(list(map(words.label, _let_through(location))))
+        let_through = labels(_let_through(location), words)
         alike = f" with the same {words.carry}" if has_columns else ""
-        yield (
-            f"{before} The earliest part that mends it is {part(location)}. Letting only {let_through} through gives "
+        yield with_terms(
+            before,
+            f"The earliest part that mends it is {part(location)}. Letting only {let_through} through gives "
             f"{with_interval(location.mended)}. As a control, putting back what was removed, but from another "
-            f"problem{alike}, gives {percent(location.control.value)}."
+            f"problem{alike}, gives {percent(location.control.value)}.",
+            [location.cleaning.site, Term.AT_A_TOKEN, *let_through.terms],
         )
         if intruder := location.intruder:
             yield f"Removing only {digits_in_words(intruder.digits, words)} gives {percent(intruder.without.value)}."
@@ -129,9 +140,9 @@ def _entry(site: FaultSite, location: Location, words: ArithmeticWords) -> dict[
 def charts(sites: Sequence[FaultSite], words: ArithmeticWords) -> dict[str, Chart]:
     located = [(words.at(site.column), site.location) for site in sites if site.location]
     curves = {f"{place} ({location.cleaning.site.label})": location.graded for place, location in located}
-    caption = (
+    caption = with_terms(
         f"We scale whatever the faulty part passes on beyond what the {words.place} needs, and count how often that "
-        f"{words.symbol} is right. At 1 the model is as it was, and at 0 the extra is gone. "
-        f"{basis.forced(words)}"
+        f"{words.symbol} is right. At 1 the model is as it was, and at 0 the extra is gone.",
+        basis.forced(words),
     )
     return {"where": Chart("Turning the fault down and up", caption, partial(figures.graded, curves))} if curves else {}
