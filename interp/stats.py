@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import scipy  # Its parts load on first use. `scipy.stats` takes half a second, so intervals do without it.
+import scipy  # Its parts load on first use. `scipy.stats` is not among those used, since it takes a second and 60 MB.
 
 CONFIDENCE = 0.95
 SIGNIFICANCE = 0.01  # of every test
@@ -55,14 +55,21 @@ class Share:
 
     def chance_of_as_many(self, rate: float) -> float:
         """The one-sided binomial p-value, if each hit had probability `rate`."""
-        return float(scipy.stats.binom.sf(self.hits - 1, self.total, min(1.0, rate))) if self.hits else 1.0
+        return float(scipy.special.bdtrc(self.hits - 1, self.total, min(1.0, rate))) if self.hits else 1.0
 
     def chance_of_exceeding(self, other: "Share") -> float:
         """Fisher's one-sided p-value, if the two had one rate."""
         if not self.hits or not other.total:
             return 1.0
-        total, hits = self.total + other.total, self.hits + other.hits
-        return float(scipy.stats.hypergeom.sf(self.hits - 1, total, hits, self.total))
+        hits = self.hits + other.hits
+        as_many = np.arange(self.hits, min(self.total, hits) + 1)
+        ways = _log_choose(self.total, as_many) + _log_choose(other.total, hits - as_many)
+        return float(np.exp(ways - _log_choose(self.total + other.total, hits)).sum())
+
+
+def _log_choose(count: int, chosen: int | np.ndarray) -> np.ndarray:
+    """The logarithm of the number of ways to choose so many things out of `count`."""
+    return -math.log(count + 1) - scipy.special.betaln(chosen + 1, count - chosen + 1)
 
 
 def exceeds(share: Share, other: Share) -> bool:

@@ -17,14 +17,14 @@ from interp.analyses.influence.measure import Influence, forging, influence
 from interp.analyses.lengths import measure as length_scores
 from interp.analyses.lengths.measure import Lengths, lengths
 from interp.analyses.lesions.measure import CutOrRetrained, cut_or_retrained
-from interp.analyses.neurons.measure import Frequencies, frequencies
+from interp.analyses.neurons.measure import Frequencies
 from interp.analyses.patching.measure.carries import CarryPatching, patch_carry
 from interp.analyses.patching.measure.patching import Patching
 from interp.analyses.patching.measure.text import patch_input
 from interp.analyses.probes.measure.carries import CarryProbing, carry_probe, probe_columns
 from interp.analyses.probes.measure.probes import Probing
 from interp.analyses.probes.measure.text import probe_variables
-from interp.analyses.timeline.carries import waves
+from interp.analyses.timeline.carries import final_waves, waves
 from interp.analyses.timeline.measure import Timeline, steps_to_learn, timeline
 from interp.analyses.tools.observation import Observation, observe
 from interp.analyses.verdict.measure.context import Context, context, of_any_task
@@ -134,19 +134,20 @@ def measure(adder: Adder, detailed: bool, baseline: Run | None = None) -> Measur
     else:
         verdict = explain(seen := observe(adder))
         beside = context(verdict)
+    final = final_waves(run) if run else None
     return Measured(
         adder,
         verdict,
         beside,
         lengths=lengths(run) if run and run.spec.task.has_several_lengths else None,
-        waves=frequencies(run) if run and seen else None,
+        waves=final,
         beside_lesion=cut_or_retrained(baseline, run) if baseline and run else None,
-        details=_details(adder, seen) if detailed else None,
+        details=_details(adder, seen, final) if detailed else None,
     )
 
 
-def _details(adder: Adder, seen: Observation | None) -> Details:
-    """Only arithmetic has an observation."""
+def _details(adder: Adder, seen: Observation | None, final: Frequencies | None) -> Details:
+    """Only arithmetic has an observation, and final waves."""
 
     def inside(purpose: str, analysis: Callable[[Network], Measurement]) -> Measurement | InputError:
         return _unless_refused(lambda: analysis(require(adder, Network, purpose)))
@@ -160,7 +161,7 @@ def _details(adder: Adder, seen: Observation | None) -> Details:
         probes=inside("Probing", _probes),
         patching=inside("Activation patching", _patching),
         circuit=inside("Finding a circuit", _circuit),
-        learning=(timeline(adder), waves(adder)) if isinstance(adder, Run) and not adder.edited else None,
+        learning=(timeline(adder), waves(adder, final)) if isinstance(adder, Run) and not adder.edited else None,
     )
 
 

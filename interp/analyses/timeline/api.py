@@ -34,7 +34,7 @@ def timeline(run: OneOrMore[Model], *, program: bool = False) -> Result:
         raise InputError("Each run has its own program. Give one run, or leave out --program.")
     if len(runs) > 1:
         return show_together(runs, [measure.timeline(each) for each in runs])
-    result = show(runs[0], measure.timeline(runs[0]), carries.waves(runs[0]))
+    result = show(runs[0], measure.timeline(runs[0]), carries.waves(runs[0], carries.final_waves(runs[0])))
     return with_program(result, runs[0], appearing(runs[0])) if program else result
 
 

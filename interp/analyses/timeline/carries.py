@@ -2,15 +2,19 @@
 
 import pandas as pd
 
-from interp.analyses.neurons.measure import frequencies, shares_of_power
+from interp.analyses.neurons.measure import Frequencies, frequencies, shares_of_power
 from interp.analyses.timeline.measure import snapshots_so_far
 from interp.subjects.networks.run import Run
 from interp.task.arithmetic.task import ArithmeticTask
 
 
-def waves(run: Run) -> pd.DataFrame:
+def final_waves(run: Run) -> Frequencies | None:
+    return frequencies(run) if isinstance(run.task, ArithmeticTask) else None
+
+
+def waves(run: Run, final: Frequencies | None) -> pd.DataFrame:
     """By snapshot, the share of the digit embeddings' variance in each of the final key frequencies."""
-    final, rows = frequencies(run) if isinstance(run.task, ArithmeticTask) else None, []
+    rows = []
     if final and final.has_learned and final.are_few:
         for step in snapshots_so_far(run):
             if (embeddings := run.at(step).adapter.token_embeddings()) is not None:

@@ -5,7 +5,7 @@ Users and JSON know each feature by a key, such as `a3`. `key_of` writes those, 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -76,7 +76,8 @@ class Features:
             inside &= (values >= low) & (values <= high)
         return inside
 
-    @cached_property
+    # Neither of these two is kept. Their functions refer back to this object, whose arrays would then outlive its use.
+    @property
     def of_a_digit(self) -> dict[Feature, Callable[[], ByCell]]:
         """The simplest come first, since of two equally good conditions the earlier one is chosen."""
         cell = self._cell
@@ -100,7 +101,7 @@ class Features:
             "b_above": partial(self._beside, "b", 1),
         }
 
-    @cached_property
+    @property
     def of_a_problem(self) -> dict[Feature, Callable[[], ByRow]]:
         length = self._length
         features: dict[Feature, Callable[[], ByRow]] = {

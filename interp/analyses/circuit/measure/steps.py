@@ -153,6 +153,15 @@ def _weighted(centred: Outputs, read: Float[Tensor, "width width"]) -> Outputs:
     return weighted / weighted.norm().clamp(min=tiny)
 
 
+def _outputs(
+    trial: GatedTrial, values: Values, nodes: Sequence[Node]
+) -> tuple[dict[Site, Float[Tensor, "position *rest"]], dict[Node, Outputs]]:
+    """On the problems of `values`: each sub-layer's mean output, and each node's own. The rest is too large to keep."""
+    read = trial.network.read(trial.encode(values.problems), trial.network.anatomy.sub_layers)
+    means = {site: output.mean(0) for site, output in read.items()}
+    return means, {node: node.site.select(read[node.site.whole])[:, node.position].contiguous() for node in nodes}
+
+
 class StandIns:
     """The tables for every way to describe these nodes. They are fitted on problems of their own."""
 
@@ -163,17 +172,15 @@ class StandIns:
         self.stages = {site: self.sub_layers[: depth + 1] for depth, site in enumerate(self.sub_layers[:-1])}
         self.values = values_to_fit_on(network, len(self.sub_layers) * trial.encoded.length)
         self.tokens_seen = _tokens_seen(nodes, positions)
-        outputs = network.read(trial.encode(self.values.problems), self.sub_layers)
-        self._means = {site: output.mean(0) for site, output in outputs.items()}
+        self._means, outputs = _outputs(trial, self.values, nodes)
         self.of: dict[Node, Descriptions] = {}
         for node, read in _read_directions(trial, nodes).items():
-            own = node.site.select(outputs[node.site.whole])[:, node.position].contiguous()
             is_last = node.site.whole == self.sub_layers[-1]
             candidates = network.task.following_from(self.tokens_seen[node], writes_the_answer=is_last)
             written = [output for output in network.task.outputs if positions.queries[output.place] == node.position]
             if is_last and written and self._can_tell(node, written[0]):
                 candidates = list(dict.fromkeys([*candidates, written[0]]))
-            self.of[node] = Descriptions(network.task, own, self.values, candidates, read)
+            self.of[node] = Descriptions(network.task, outputs[node], self.values, candidates, read)
 
     def _can_tell(self, node: Node, wanted: Variable) -> bool:
         seen = [*self.tokens_seen[node]]

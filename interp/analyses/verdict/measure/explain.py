@@ -34,6 +34,7 @@ class Account:
     """One cause's part of the errors. It has several findings if it takes several forms."""
 
     cause: Cause
+    rows: RowMask  # its errors
     share: Share
     depths: list[int]
     findings: list[Finding]  # the most telling first
@@ -249,7 +250,7 @@ def _accounts(data: AnswerTable, findings: list[Finding]) -> list[Account]:
         rows = _errors_of(data, forms)
         if rows[counted].any() or (rows.any() and forms[0].supported):
             depths, amount = sorted(set(data.marks.rows["depth"][rows])), statements.amount(data, forms)
-            accounts.append(Account(cause, Share.of(rows[counted]), depths, forms, amount))
+            accounts.append(Account(cause, rows, Share.of(rows[counted]), depths, forms, amount))
     return sorted(accounts, key=lambda account: -account.share.hits)
 
 

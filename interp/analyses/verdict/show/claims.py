@@ -135,7 +135,7 @@ def _unexplained(verdict: Verdict, finding: Finding, it: str) -> str:
     if verdict.errors_needed:
         return f"There are too few errors to tell a cause from luck: it would take {verdict.errors_needed} more."
     account = next(account for account in verdict.accounts if finding in account.findings)
-    rows = np.any([each.rows for each in account.findings], axis=0) & data.counted
+    rows = account.rows & data.counted
     in_one = data.arithmetic.has_carries and Share.of(data.column[data.first_wrong[rows]] == finding.columns[0]).is_most
     count = f"{account.share.hits:,} of {account.share.total:,}"
     share = f"No cause was found for {percent(account.share.value)} of {its_errors(verdict)} ({count})."
