@@ -20,7 +20,9 @@ study: .venv/.installed
 quick: .venv/.installed-dev
 	$(BIN)/pytest -m quick $$(grep -rl --include='test_*.py' 'mark\.quick' tests)
 
+# The kernel is built first, or each test process would build its own, and compile torch's bytecode as well.
 test: .venv/.installed-dev
+	$(BIN)/python -c 'from interp.model.engines.fused import build; build.library()'
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 test-long: .venv/.installed-dev

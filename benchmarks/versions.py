@@ -29,6 +29,7 @@ else:
     interp.evaluate(run, exhaustive=True)
     print(time.process_time() - start)
 """
+_KERNEL = "from interp.model.engines.fused import build; build.library()"
 _STUDY = """
 import resource, sys, interp
 interp.run_study("quick", out=sys.argv[1], device="cpu")
@@ -68,6 +69,7 @@ def census(folder: Path) -> Iterator[str]:
 
 def studies(folder: Path) -> Iterator[str]:
     for number, (name, checkout) in enumerate(_checkouts().items()):
+        python(_KERNEL, checkout=checkout)  # It is built only once on a machine, so that is no part of a study's time.
         start = time.monotonic()
         peak = float(python(_STUDY, folder / f"quick-{number}", checkout=checkout))
         yield f"the default study, {name}: {time.monotonic() - start:.0f} s, largest process {peak / 1e6:.2f} GB"

@@ -147,6 +147,12 @@ def brief_repairs(monkeypatch):
 
 
 @pytest.fixture
+def brief_directions(monkeypatch):
+    """For a test that looks at the form of a result, and not at how good the carry's direction is."""
+    monkeypatch.setattr("interp.analyses.direction.measure._STEPS", 2)
+
+
+@pytest.fixture
 def small_samples(monkeypatch):
     """Analyses take a few hundred problems where they would take thousands, unless a test chooses how many."""
     monkeypatch.setattr("interp.subjects.budget.Budget.size", size_of_a_small_sample)

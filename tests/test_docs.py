@@ -45,7 +45,7 @@ def quoted(text):
 
 
 @pytest.fixture
-def tiny(monkeypatch, stored_run, verdicts_only, small_samples, brief_repairs, cli):
+def tiny(monkeypatch, stored_run, verdicts_only, small_samples, brief_repairs, brief_directions, cli):
     """In the folder of `cli`, a few runs are trained already, and whatever else is trained takes a few steps."""
     for folder, key in TRAINED_ALREADY.items():
         shutil.copytree(stored_run(key).path, folder)

@@ -12,7 +12,7 @@ import interp
 from interp.errors import DoesNotApply
 from interp.results.tables import INTERVAL, readable
 
-pytestmark = pytest.mark.usefixtures("verdicts_only", "brief_repairs")
+pytestmark = pytest.mark.usefixtures("verdicts_only", "brief_repairs", "brief_directions")
 
 OF_BASE_TEN = [
     r"\b(tens|hundreds|thousands)\b",

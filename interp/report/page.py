@@ -25,8 +25,11 @@ _REPORT_SCRIPTS = ("model", "address", "place", "evidence", "diagram", "playgrou
 
 
 def sentences(texts: Iterable[str], words: Words) -> list[dict[str, Any]]:
-    """Each with the meanings of its terms."""
-    return [{"text": text, "terms": meanings(terms_of(text), words)} for text in texts]
+    """Each with the HTML element that is to hold it, and the meanings of its terms."""
+    return [
+        {"text": text, "tag": "pre" if isinstance(text, SetOut) else "p", "terms": meanings(terms_of(text), words)}
+        for text in texts
+    ]
 
 
 def captioned(key: str, heading: str, caption: str, figures: Iterable[Figure], words: Words) -> dict[str, Any]:
@@ -72,8 +75,8 @@ def render(template: str, data: dict[str, Any], words: Words, **context: Any) ->
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.tests["set_out"] = lambda text: isinstance(text, SetOut)
     environment.globals |= {"Term": Term, "terms_of": terms_of, "meanings": partial(meanings, words=words)}
+    environment.filters["as_blocks"] = partial(sentences, words=words)
     names = (*_SHARED_SCRIPTS, *(["result"] if template == "result.html" else _REPORT_SCRIPTS))
     scripts = [get_plotlyjs(), *((_ASSETS / f"{name}.js").read_text("utf-8") for name in names)]
     trusted = {

@@ -139,7 +139,7 @@ def _paragraphs(cells: Sequence[CellSummary]) -> list[dict[str, Any]]:
         by_text.setdefault(str(said), said | {"labels": []})["labels"].append(summary.cell.setting_label)
     for paragraph in by_text.values():
         labels = paragraph["labels"]
-        paragraph["label"] = "; ".join(labels) if "," in labels[0] else joined(labels)
+        paragraph["label"] = "; ".join(labels) if len(cells[0].cell.setting) > 1 else joined(labels)
     return list(by_text.values())
 
 

@@ -4,6 +4,7 @@ import re
 import zlib
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from reading import ANALYSES, parts_not_listed, what_a_reader_sees
@@ -36,12 +37,12 @@ class Planted(torch.nn.Module):
         self.scale = torch.nn.Parameter(torch.ones(()))
 
     def forward(self, tokens):
-        characters, logits = {token: key[0] for key, token in IDS.items()}, torch.zeros(*tokens.shape, len(IDS))
+        characters, logits = {token: key[0] for key, token in IDS.items()}, np.zeros((*tokens.shape, len(IDS)))
         for row, text in enumerate("".join(characters[token] for token in row) for row in tokens[:, 1:].tolist()):
             for end in range(self.prompt_length, len(text) + 1):
                 following = self.rule(text[: self.prompt_length], text[self.prompt_length : end])
                 logits[row, end, IDS[following or "<eos>"]] = 9
-        return self.scale * logits
+        return self.scale * torch.tensor(logits, dtype=torch.float32)
 
 
 def planted(task, rule):

@@ -101,7 +101,7 @@ def test_attention_leads_with_the_head_that_matters(no_mask, order_blind):
     assert "to later tokens" in interp.attention_map(no_mask).summary[0]
 
 
-def test_the_terminal_prints_the_answer_and_keeps_the_rest_for_evidence(cli, baseline):
+def test_the_terminal_prints_the_answer_and_keeps_the_rest_for_evidence(cli, baseline, brief_directions):
     short, full = (cli("patch", baseline.path, "--pairs", 40, *flag).out for flag in ([], ["--evidence"]))
     assert "the carry into the hundreds" in short.splitlines()[1].lower()
     assert "95% interval" not in short

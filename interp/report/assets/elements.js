@@ -22,9 +22,7 @@ function named(variant, tag = "b") {
   return node;
 }
 
-// Several lines are a program, which is set out in columns.
-const paragraphs = (sentences, className = "") =>
-  sentences.map(({ text, terms }) => withTerms(element(text.includes("\n") ? "pre" : "p", className, text), terms));
+const paragraphs = (sentences, className = "") => sentences.map(({ text, tag, terms }) => withTerms(element(tag, className, text), terms));
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 
 // A row of a sum that is set out in columns.

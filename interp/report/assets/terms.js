@@ -20,7 +20,7 @@ function explainTerms() {
   }
 }
 
-// The terminal sets a command off with backticks.
+// Backticks are the one piece of markup that a sentence may have. They set off a command, as in Markdown.
 function setCommandsAsCode() {
   for (const block of document.querySelectorAll("main :is(p, li, figcaption, td)")) {
     for (const text of [...block.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE)) {

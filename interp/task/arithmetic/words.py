@@ -114,7 +114,8 @@ class ArithmeticWords(Words):
         if variable.name in ("digit_a", "digit_b", "answer"):
             return self.notation[Term.TOKEN_NAMES]
         if variable.name == WRITTEN:
-            return "m0 is the digit that the model wrote for s0, m1 is that for s1, and so on."
+            digits = "m0 is the last digit of the model's own answer, m1 is the one before it, and so on."
+            return digits if self.arithmetic.has_carries else "m0 is the model's own answer."
         if variable.name == "kind":
             return f"kind1 is 0, 1 or 2, as a {self.carry} stops, passes through or starts in {self.at(1)}."
         example = Variable(variable.name, 1)

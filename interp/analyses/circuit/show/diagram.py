@@ -62,7 +62,7 @@ def chart(heading: str, circuit: Circuit) -> Chart:
         "head (circle) that reads it. Squares are MLPs. Each label gives the variables that the part computes"
         f"{', if the program uses them' if circuit.program else ''}. It was found teacher-forced, averaged over many "
         f"{circuit.task.words.problem}s.",
-        [Term.TOKEN, Term.ATTENTION, Term.MLP, Term.TEACHER_FORCED, Term.TOKEN_NAMES],
+        [Term.CIRCUIT, Term.TOKEN, Term.ATTENTION, Term.MLP, Term.TEACHER_FORCED, Term.TOKEN_NAMES],
         [variable for step in steps for variable in _used(step, circuit)],
     )
     return Chart(heading, caption, partial(_figure, circuit))
