@@ -40,7 +40,7 @@ def show(adder: Adder, influence: Influence) -> Result:
         [*_findings(influence, words, len(grid.columns)), *adder.hints],
         details,
         {"influence": Table("Influence", table, "saved" if adder.digits > _MOST_DIGITS_LISTED else "evidence")},
-        {"influence": Chart(heading, with_terms(_how_to_read(influence, adder), how, Term.TOKEN_NAMES), draw)},
+        {"influence": Chart(heading, with_terms(_how_to_read(influence, adder), how), draw)},
     )
     sections, steps = [section], _steps(influence)
     if len(steps):
@@ -69,10 +69,13 @@ def _how_to_read(influence: Influence, adder: Adder) -> str:
     first = words.key([*adder.task.inputs_by_place[0], *adder.task.inputs][0])
     right = influence.table.loc[influence.table["input"] == first, "should"]
     shares = [f"{percent(share)} in {words.at(place)}" for place, share in enumerate(right[:2])]
-    return (
+    return with_terms(
         f"We change the {words.symbol} that a row names, and count how often each {words.symbol} of the answer "
-        f"changes. For {first}, a right {words.solver} has {joined(shares)}."
-    ) + " In the last rows we change the answer that it reads." * bool(influence.shown)
+        f"changes. For {first}, a right {words.solver} has {joined(shares)}.",
+        "In the last rows we change the answer that it reads." if influence.shown else "",
+        Term.TOKEN_NAMES,
+        places=range(len(shares)),
+    )
 
 
 def _findings(influence: Influence, words: Words, places: int) -> Iterator[str]:

@@ -198,6 +198,7 @@ def _neurons_section(grids: NeuronGrids, words: ArithmeticWords) -> Section:
                 f"follows a {words.arithmetic.symbol} b.",
                 basis.forced(words, grids.problems),
                 [layer.mlp, Term.NEURON_NAMES],
+                places=[grids.column],
             )
             draw = partial(_grids_figure, layer.neurons, layer.mlp)
             charts[f"layer-{layer.mlp.layer}"] = Chart(f"The neurons of layer {layer.mlp.layer}", caption, draw)
@@ -261,7 +262,8 @@ def _charts(waves: Frequencies, grids: NeuronGrids, spectrum: pd.DataFrame, word
         each = f"digit in {words.at(grids.column)}" if words.arithmetic.has_carries else "answer"
         places.append(f"in each MLP's mean output for each right {each}")
     named_by = "period" if goes_by_period(waves.base) else "frequency"
-    caption = with_terms(f"Each wave's share of the variance {joined(places)}.", basis.forced(words))
+    shares = f"Each wave's share of the variance {joined(places)}."
+    caption = with_terms(shares, basis.forced(words), places=[grids.column] if last else ())
     charts = {"spectrum": Chart("Which waves stand out", caption, partial(_spectrum_figure, drawn, named_by))}
     if waves.embeddings is not None:
         charts["circles"] = Chart(

@@ -132,6 +132,7 @@ def _cloud_section(words: ArithmeticWords, cloud: CarryCloud) -> Section:
         f"two principal components. If the colours separate, the {words.carry} is one of the largest things held "
         f"there. Teacher-forced, with a dot for each {words.problem}.",
         [Term.RESIDUAL_STREAM, cloud.site, Term.TEACHER_FORCED],
+        places=[cloud.column],
     )
     heading = f"{capitalised(words.problem)}s with and without a {words.carry}"
     chart = Chart(heading, caption, partial(_cloud_figure, words, cloud))
