@@ -99,7 +99,7 @@ def amount(data: AnswerTable, findings: Sequence[Finding]) -> Amount | None:
     """In the worst column of one cause's findings. A digit counts if it is right or has only the wrong carry."""
     if not findings[0].fault.is_plain_carry or data.may_be_only_failures:
         return None
-    blamed = np.concatenate([finding.cells for finding in findings if finding.fault.is_plain_carry])
+    blamed = np.concatenate([finding.cells for finding in findings])
     column = int(np.bincount(data.column[blamed], data.counted[data.row[blamed]]).argmax())
     is_only_the_carry = (data.history == 0) & ((data.slip == 0) | data.looks_like_a_carry)
     cells = np.flatnonzero((data.column == column) & is_only_the_carry & data.natural[data.row])
