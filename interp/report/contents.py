@@ -53,6 +53,7 @@ def study_page(plan: Plan, summaries: Sequence[CellSummary]) -> str:
         title=plan.name,
         plan=plan,
         what_is_read=wording.what_is_read([cell.task for cell in plan.cells], words),
+        has_arithmetic=any(not isinstance(cell.spec.task, TextSpec) for cell in plan.cells),
         stories=told,
         drawn=drawn,
         needs_explained=overview.NEEDS_EXPLAINED,

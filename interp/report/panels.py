@@ -137,8 +137,8 @@ def _attention_maps(measured: Measured, details: Details) -> Panel:
     network, average = measured.adder, details.attention
     if not isinstance(network, Network) or isinstance(average, InputError):
         return {}
-    examples = [each and _maps(network, each) for each in (average, *details.examples)]
-    return {"examples": examples, "telling_map": _telling_map(measured, network, average)}
+    whole, examples = _maps(network, average), [each and _maps(network, each) for each in details.examples]
+    return {"examples": [whole, *examples], "telling_map": _telling_map(measured, average, whole["caption"])}
 
 
 def head_in_question(context: Context, looks: Attention, columns: Sequence[int]) -> tuple[Site, int | None] | None:
@@ -154,13 +154,12 @@ def head_in_question(context: Context, looks: Attention, columns: Sequence[int])
     return best and (Site(Kind.HEAD, best.layer, best.head), columns[0])
 
 
-def _telling_map(measured: Measured, network: Network, looks: Attention) -> dict[str, Any] | None:
+def _telling_map(measured: Measured, looks: Attention, caption: str) -> dict[str, Any] | None:
     verdict = measured.verdict
     columns = verdict.told_columns if isinstance(verdict, Verdict) else []
     if (found := head_in_question(measured.context, looks, columns)) is None:
         return None
     figure, column = attention.maps_figure(looks, found[:1], 1), found[1]
-    caption = attention.show(network, looks).charts["attention"].caption
     if column is not None:
         row = looks.positions.queries[column]
         figure.add_hrect(row - 0.5, row + 0.5, line={"color": "black", "width": 2})

@@ -59,7 +59,8 @@ class Features:
 
     def __getitem__(self, name: Feature) -> ByCell:
         if name not in self._known:
-            values = self.of_a_digit[name]() if name in self.of_a_digit else self.of_a_problem[name]()[self._row]
+            of_a_digit = self.of_a_digit.get(name)
+            values = of_a_digit() if of_a_digit else self.of_a_problem[name]()[self._row]
             self._known[name] = values.astype(np.int16)
         return self._known[name]
 

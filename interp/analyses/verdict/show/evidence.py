@@ -9,11 +9,11 @@ from interp.analyses.verdict.measure.hypothesis import Experiment, Finding, Outc
 from interp.analyses.verdict.measure.pairs import WrongPairs
 from interp.analyses.verdict.measure.statements import Amount, is_denied
 from interp.analyses.verdict.show import causes, claims, rules
-from interp.results.glossary import terms_of, with_terms
+from interp.results.glossary import labels, terms_of, with_terms
 from interp.results.phrases import percent
 from interp.stats import Share, exceeds
 from interp.task.arithmetic.words import ArithmeticWords
-from interp.task.words import Words, joined
+from interp.task.words import Words
 
 _EXPERIMENTS = {
     "carry-turned": (
@@ -72,16 +72,17 @@ _DECISIONS = {Outcome.SUPPORTS: "supports", Outcome.VETOES: "contradicts", Outco
 def experiment_sentence(experiment: Experiment, words: Words) -> str:
     about = experiment.about
     column = about.get("column", 0)
+    digits = labels([about["digit"]] if "digit" in about else about.get("digits", ()), words)
     text = _EXPERIMENTS[experiment.kind].format(
         words=words,
         treated=percent(experiment.treated.value),
         control=percent(experiment.control.value),
         column=words.at(column),
         control_column=words.at(about.get("control_column", 0)),
-        digit=words.label(about["digit"]) if "digit" in about else None,
-        digits=joined([words.label(digit) for digit in about.get("digits", ())]),
+        digit=digits,
+        digits=digits,
     )
-    return with_terms(text, *([about["digit"]] if "digit" in about else about.get("digits", ())))
+    return with_terms(text, digits.terms)
 
 
 def made(finding: Finding) -> list[Experiment]:
